@@ -1,0 +1,1 @@
+mlir_ad_sources(ADDialect.cpp InternalOps.cpp RequestOps.cpp)

@@ -1,0 +1,2 @@
+add_subdirectory(ad-opt)
+add_subdirectory(plugin)
