@@ -5,6 +5,7 @@
 
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 
 def AD_Dialect : Dialect {
   let name = "ad";

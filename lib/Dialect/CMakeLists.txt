@@ -1,1 +1,2 @@
-mlir_ad_sources(ADDialect.cpp InternalOps.cpp RequestOps.cpp)
+mlir_ad_sources(ADDialect.cpp InternalOps.cpp LinearBuilder.cpp Offsets.cpp
+                RequestOps.cpp)

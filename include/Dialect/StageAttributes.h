@@ -1,0 +1,72 @@
+// The discardable attributes by which one stage speaks to the next. Internal.
+
+#ifndef AD_DIALECT_STAGEATTRIBUTES_H
+#define AD_DIALECT_STAGEATTRIBUTES_H
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/Operation.h"
+
+namespace mlir::ad {
+namespace attr {
+
+// On requests: the functions that the stages have made for them so far.
+inline constexpr StringLiteral specialized = "ad.specialized";
+inline constexpr StringLiteral linearized = "ad.linearized";
+inline constexpr StringLiteral primalSweep = "ad.primal_sweep";
+inline constexpr StringLiteral tangentSweep = "ad.tangent_sweep";
+inline constexpr StringLiteral adjointSweep = "ad.adjoint_sweep";
+/// On requests: the shadows of globals, which start as zero.
+inline constexpr StringLiteral globalShadows = "ad.global_shadows";
+
+/// Unit, on functions that a stage made and that may go once unused.
+inline constexpr StringLiteral generated = "ad.generated";
+/// Symbol, on the `scf.if` that calls this function if an indirect callee is it.
+inline constexpr StringLiteral candidate = "ad.candidate";
+/// Unit, on a function that is only reached through such a choice.
+inline constexpr StringLiteral speculative = "ad.speculative";
+/// On a global: the globals whose addresses its initializer holds.
+inline constexpr StringLiteral pointsTo = "ad.points_to";
+
+/// Unit, on an op that is linear in its tangent operands.
+inline constexpr StringLiteral linear = "ad.linear";
+/// On functions, calls and control flow that mix primals and tangents: how many
+/// of the trailing arguments and results are tangents.
+inline constexpr StringLiteral tangentArgs = "ad.tangent_args";
+inline constexpr StringLiteral tangentResults = "ad.tangent_results";
+/// Integer that pairs a call or control-flow op of the primal sweep with its
+/// counterparts in the linear sweeps.
+inline constexpr StringLiteral scope = "ad.scope";
+/// Unit, on an `scf.if` that tests whether a pointer has a shadow.
+inline constexpr StringLiteral shadowCheck = "ad.shadow_check";
+/// Unit, on a load from memory that keeps its value until the request returns.
+inline constexpr StringLiteral reloadable = "ad.reloadable";
+/// Unit, on an argument that is a shadow.
+inline constexpr StringLiteral shadow = "ad.shadow";
+
+/// Alignment, on the allocation of a shadow that is ours alone; it moves to the
+/// tape if there is one. The size of a call is its operand `ad.size_operand`.
+inline constexpr StringLiteral ownedShadow = "ad.owned_shadow";
+inline constexpr StringLiteral sizeOperand = "ad.size_operand";
+/// Boolean, on an op that frees a shadow: whether the shadow is ours alone.
+inline constexpr StringLiteral freesShadow = "ad.frees_shadow";
+
+} // namespace attr
+
+/// The value of an integer attribute, or zero if the op has none.
+inline unsigned getCount(Operation *op, StringRef name) {
+  auto count = op->getAttrOfType<IntegerAttr>(name);
+  return count ? count.getValue().getLimitedValue(1U << 30) : 0;
+}
+
+inline void setCount(Operation *op, StringRef name, size_t count) {
+  op->setAttr(name, IntegerAttr::get(IntegerType::get(op->getContext(), 64),
+                                     static_cast<int64_t>(count)));
+}
+
+inline void setFlag(Operation *op, StringRef name) {
+  op->setAttr(name, UnitAttr::get(op->getContext()));
+}
+
+} // namespace mlir::ad
+
+#endif // AD_DIALECT_STAGEATTRIBUTES_H

@@ -1,0 +1,65 @@
+// Construction of linear ops, with symbolic zeros.
+
+#include "Dialect/RuleBuilder.h"
+#include "Dialect/StageAttributes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+/// Derivatives may be reassociated, but they may be infinite or NaN.
+constexpr auto sumFlags = arith::FastMathFlags::reassoc |
+                          arith::FastMathFlags::contract |
+                          arith::FastMathFlags::nsz;
+
+void LinearBuilder::markLinear(Operation *op) { setFlag(op, attr::linear); }
+
+Value LinearBuilder::zero(Type type) {
+  return linear<arith::ConstantOp>(getZeroAttr(type));
+}
+
+Value LinearBuilder::add(Value left, Value right) {
+  if (!left || !right)
+    return left ? left : right;
+  return linear<arith::AddFOp>(left, right, sumFlags);
+}
+
+Value LinearBuilder::negate(Value tangent) {
+  return tangent ? linear<arith::NegFOp>(tangent, sumFlags) : Value();
+}
+
+Value LinearBuilder::scale(Value partial, Value tangent) {
+  if (!partial || !tangent || matchPattern(partial, m_AnyZeroFloat()))
+    return {};
+  if (matchPattern(partial, m_OneFloat()))
+    return tangent;
+  return linear<ScaleOp>(tangent.getType(), partial, tangent);
+}
+
+Value LinearBuilder::select(Value condition, Value ifTrue, Value ifFalse) {
+  if (ifTrue == ifFalse)
+    return ifTrue;
+  Type type = (ifTrue ? ifTrue : ifFalse).getType();
+  ifTrue = orZero(ifTrue, type);
+  ifFalse = orZero(ifFalse, type);
+  return linear<arith::SelectOp>(condition, ifTrue, ifFalse);
+}
+
+Value LinearBuilder::convert(Value tangent, Type type) {
+  if (!tangent || tangent.getType() == type)
+    return tangent;
+  unsigned from = getElementTypeOrSelf(tangent).getIntOrFloatBitWidth();
+  if (from < getElementTypeOrSelf(type).getIntOrFloatBitWidth())
+    return linear<arith::ExtFOp>(type, tangent);
+  return linear<arith::TruncFOp>(type, tangent);
+}
+
+Value LinearBuilder::reshape(Value tangent, Type type) {
+  if (!tangent || tangent.getType() == type)
+    return tangent;
+  return linear<LLVM::BitcastOp>(type, tangent);
+}
