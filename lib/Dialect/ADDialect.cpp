@@ -80,7 +80,9 @@ void ADDialect::initialize() {
 }
 
 SmallVector<Activity> ad::getActivities(ArrayAttr list) {
-  return llvm::to_vector(list.getAsValueRange<ActivityAttr>());
+  return llvm::map_to_vector(list, [](Attribute activity) {
+    return cast<ActivityAttr>(activity).getValue();
+  });
 }
 
 ArrayAttr ad::getActivitiesAttr(MLIRContext *context, ArrayRef<Activity> list) {
