@@ -1,0 +1,11 @@
+mlir_ad_sources(
+  Aggregates.cpp
+  Branches.cpp
+  CountedLoops.cpp
+  DeadValues.cpp
+  Lift.cpp
+  LoopForest.cpp
+  NativeOps.cpp
+  Simplify.cpp
+  Structure.cpp
+  Utilities.cpp)
