@@ -1,0 +1,33 @@
+# Shortcuts around CMake that first install the Debian 12 packages they need.
+
+BUILD ?= build
+
+BUILD_PACKAGES = clang-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools \
+                 libzstd-dev zlib1g-dev cmake ninja-build python3
+TEST_PACKAGES = libclang-rt-22-dev libeigen3-dev libopenblas-dev
+LINT_PACKAGES = clang-format-22 clang-tidy-22 python3-venv
+
+.PHONY: all demo test bench docs lint
+
+all:
+	@cmake/install-packages $(BUILD_PACKAGES)
+	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja
+	cmake --build $(BUILD)
+
+demo: all
+	clang-22 -O2 -fpass-plugin=$(BUILD)/lib/ADPlugin.so examples/fit_ode.c -o $(BUILD)/fit_ode -lm
+	$(BUILD)/fit_ode
+
+test: all
+	@cmake/install-packages $(TEST_PACKAGES)
+	cmake --build $(BUILD) --target check-ad
+
+bench: all
+	benchmarks/run-bench --plugin $(BUILD)/lib/ADPlugin.so
+
+docs: all
+	cmake --build $(BUILD) --target update-docs
+
+lint: all
+	@cmake/install-packages $(LINT_PACKAGES)
+	.ci/lint $(BUILD)
