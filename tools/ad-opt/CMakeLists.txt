@@ -1,0 +1,2 @@
+add_executable(ad-opt ad-opt.cpp EmitLLVM.cpp Input.cpp)
+target_link_libraries(ad-opt PRIVATE MLIRAD)

@@ -1,0 +1,20 @@
+# The runtime is written in MLIR and compiled in as a string.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Runtime.mlir)
+file(READ Runtime.mlir runtime)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/Conversion/Runtime.mlir.inc
+     CONTENT "R\"mlir(@runtime@)mlir\"\n" @ONLY)
+
+mlir_ad_sources(
+  Allocas.cpp
+  Bufferize.cpp
+  DebugScopes.cpp
+  LowerADOps.cpp
+  LowerBlockOps.cpp
+  LowerLinearOps.cpp
+  LowerTapeOps.cpp
+  LowerToLLVM.cpp
+  MathToLibm.cpp
+  Pipelines.cpp
+  Runtime.cpp
+  StructuredToBranches.cpp
+  Unwinding.cpp)

@@ -1,0 +1,128 @@
+// Lowers the accesses to shadow memory, and `ad.require`.
+
+#include "Conversion/Lowering.h"
+#include "Dialect/StageAttributes.h"
+#include "ShadowWords.h"
+#include "Steps.h"
+
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+namespace {
+/// Reads and writes the place that an `ad.load`, `ad.store` or `ad.accumulate`
+/// names.
+class Place {
+public:
+  template <typename Op>
+  Place(Emitter &b, Op op)
+      : b(b), op(op), memory(op.getMemory()), indices(op.getIndices()) {}
+
+  Value read(Type type) {
+    if (isa<MemRefType>(memory.getType()))
+      return memref::LoadOp::create(b, memory, indices);
+    auto load = LLVM::LoadOp::create(b, type, memory, alignment());
+    copyAliasScopes(load);
+    return load;
+  }
+
+  void write(Value value) {
+    if (isa<MemRefType>(memory.getType()))
+      memref::StoreOp::create(b, value, memory, indices);
+    else
+      copyAliasScopes(LLVM::StoreOp::create(b, value, memory, alignment()));
+  }
+
+private:
+  unsigned alignment() { return std::max(1U, getCount(op, "alignment")); }
+
+  void copyAliasScopes(LLVM::AliasAnalysisOpInterface access) {
+    access.setAliasScopes(op->getAttrOfType<ArrayAttr>("alias_scopes"));
+    access.setNoAliasScopes(op->getAttrOfType<ArrayAttr>("noalias_scopes"));
+  }
+
+  Emitter &b;
+  Operation *op;
+  Value memory;
+  ValueRange indices;
+};
+} // namespace
+
+static LogicalResult lower(LoadOp op) {
+  Emitter b(op);
+  Value value = Place(b, op).read(op.getType());
+  op.replaceAllUsesWith(op.getMixed() ? tangentOfWord(b, value) : value);
+  op.erase();
+  return success();
+}
+
+static LogicalResult lower(StoreOp op) {
+  Emitter b(op);
+  Place place(b, op);
+  Value value = op.getValue();
+  if (op.getMixed())
+    value = overwriteWord(b, place.read(value.getType()), value);
+  place.write(value);
+  op.erase();
+  return success();
+}
+
+static LogicalResult lower(AccumulateOp op) {
+  Type type = op.getValue().getType();
+  if (!isFloatLike(type) && !isa<ComplexType>(type))
+    return op.emitOpError("cannot add values of type ") << type;
+  Emitter b(op);
+  Place place(b, op);
+  Value old = place.read(type);
+  Value sum = op.getMixed() ? tangentOfWord(b, old) : old;
+  if (isa<ComplexType>(type)) {
+    b.getContext()->loadDialect<complex::ComplexDialect>();
+    sum = complex::AddOp::create(b, sum, op.getValue(), derivativeFlags);
+  } else {
+    sum = arith::AddFOp::create(b, sum, op.getValue(), derivativeFlags);
+  }
+  place.write(op.getMixed() ? overwriteWord(b, old, sum) : sum);
+  op.erase();
+  return success();
+}
+
+static LogicalResult lower(RequireOp op) {
+  Emitter b(op);
+  Value broken = b.compare(arith::CmpIPredicate::eq, op.getCondition(),
+                           b.zero(b.getI1Type()));
+  b.ifThen(broken, [&] { FailOp::create(b, op.getMessageAttr()); });
+  op.replaceAllUsesWith(op.getTangent());
+  op.erase();
+  return success();
+}
+
+/// A requirement binds only if its tangent is used, and a use by dead code does
+/// not count.
+static void dropUnusedRequirements(Operation *root) {
+  llvm::SetVector<Operation *> scopes;
+  root->walk([&](RequireOp op) {
+    Operation *function = op->getParentOfType<FunctionOpInterface>();
+    scopes.insert(function && root->isAncestor(function) ? function : root);
+  });
+  IRRewriter rewriter(root->getContext());
+  for (Operation *scope : scopes)
+    (void)runRegionDCE(rewriter, scope->getRegions());
+}
+
+LogicalResult mlir::ad::lowerLinearOps(Operation *root) {
+  dropUnusedRequirements(root);
+  WalkResult result = root->walk([](Operation *op) -> WalkResult {
+    op->removeDiscardableAttr(attr::linear);
+    return TypeSwitch<Operation *, LogicalResult>(op)
+        .Case<LoadOp, StoreOp, AccumulateOp, RequireOp>(
+            [](auto op) { return lower(op); })
+        .Case<CopyOp, MirrorOp>([](auto op) { return lowerBlockOp(op); })
+        .Default([](Operation *) { return success(); });
+  });
+  return failure(result.wasInterrupted());
+}

@@ -1,0 +1,305 @@
+// The helpers that generated code calls. Runtime.cpp copies those that a module
+// needs into it. They use libc alone.
+
+// A tape is a bump allocator over a list of chunks, newest first. The cursor
+// and the end are multiples of 8. LowerTapeOps.cpp shares this layout.
+//   0 the caller's word   1 cursor   2 end   3 chunks   4 deferred frees
+//   5 bytes used in all chunks but the newest   6 whether it is detached
+!tape = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, i64, i64)>
+// The previous chunk and this one's size, header included. Storage follows.
+!chunk = !llvm.struct<(ptr, i64)>
+// The previous entry and a function that takes this one. Its operands follow.
+!deferred = !llvm.struct<(ptr, ptr)>
+!ptr = !llvm.ptr
+
+llvm.func @malloc(i64) -> !ptr
+llvm.func @free(!ptr)
+llvm.func @exit(i32)
+llvm.func @dprintf(i32, !ptr, ...) -> i32
+llvm.func @pthread_key_create(!ptr, !ptr) -> i32
+llvm.func @pthread_key_delete(i32) -> i32
+llvm.func @pthread_getspecific(i32) -> !ptr
+llvm.func @pthread_setspecific(i32, !ptr) -> i32
+
+// Never defined: see Unwinding.cpp.
+llvm.func @__ad_unwind_scope()
+
+llvm.mlir.global private unnamed_addr constant @__ad_line_format("%s\0A\00")
+llvm.mlir.global private unnamed_addr constant @__ad_no_memory(
+    "error: out of memory for the tape of a derivative; differentiate fewer steps at a time\00")
+
+llvm.func linkonce_odr hidden @__ad_fail(%message: !ptr)
+    attributes {no_inline, no_unwind, passthrough = ["cold", "noreturn"]} {
+  %stderr = arith.constant 2 : i32
+  %status = arith.constant 1 : i32
+  %format = llvm.mlir.addressof @__ad_line_format : !ptr
+  llvm.call @dprintf(%stderr, %format, %message) vararg(!llvm.func<i32 (i32, ptr, ...)>)
+      : (i32, !ptr, !ptr) -> i32
+  llvm.call @exit(%status) : (i32) -> ()
+  llvm.unreachable
+}
+
+llvm.func linkonce_odr hidden @__ad_allocate(%bytes: i64) -> !ptr attributes {no_unwind} {
+  %null = llvm.mlir.zero : !ptr
+  %limit = arith.constant 0x1000000000000000 : i64
+  %possible = arith.cmpi ult, %bytes, %limit : i64
+  cf.cond_br %possible, ^try, ^fail
+^try:
+  %memory = llvm.call @malloc(%bytes) : (i64) -> !ptr
+  %failed = llvm.icmp "eq" %memory, %null : !ptr
+  cf.cond_br %failed, ^fail, ^done
+^fail:
+  %message = llvm.mlir.addressof @__ad_no_memory : !ptr
+  llvm.call @__ad_fail(%message) : (!ptr) -> ()
+  llvm.unreachable
+^done:
+  llvm.return %memory : !ptr
+}
+
+// The key of each thread's cached chunk, or -1 until there is one.
+llvm.mlir.global linkonce_odr hidden @__ad_cache_key(-1 : i32) {alignment = 4 : i64} : i32
+
+// Gives -1 if libc has no key left. The destructor is libc's, because one of
+// ours would dangle after dlclose.
+llvm.func linkonce_odr hidden @__ad_get_cache_key() -> i32 attributes {no_unwind} {
+  %none = arith.constant -1 : i32
+  %ok = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %slot = llvm.alloca %c1 x i32 : (i32) -> !ptr
+  %shared = llvm.mlir.addressof @__ad_cache_key : !ptr
+  %known = llvm.load %shared atomic acquire {alignment = 4 : i64} : !ptr -> i32
+  %missing = arith.cmpi eq, %known, %none : i32
+  cf.cond_br %missing, ^create, ^done(%known : i32)
+^create:
+  %free = llvm.mlir.addressof @free : !ptr
+  %status = llvm.call @pthread_key_create(%slot, %free) : (!ptr, !ptr) -> i32
+  %created = arith.cmpi eq, %status, %ok : i32
+  cf.cond_br %created, ^publish, ^done(%none : i32)
+^publish:
+  %ours = llvm.load %slot : !ptr -> i32
+  %race = llvm.cmpxchg %shared, %none, %ours acq_rel acquire : !ptr, i32
+  %won = llvm.extractvalue %race[1] : !llvm.struct<(i32, i1)>
+  cf.cond_br %won, ^done(%ours : i32), ^lost
+^lost:
+  llvm.call @pthread_key_delete(%ours) : (i32) -> i32
+  %theirs = llvm.extractvalue %race[0] : !llvm.struct<(i32, i1)>
+  cf.br ^done(%theirs : i32)
+^done(%key: i32):
+  llvm.return %key : i32
+}
+
+// Puts a chunk or null in the thread's slot, and gives the caller what is left
+// over: the old content, or the new one if it could not be stored.
+llvm.func linkonce_odr hidden @__ad_swap_cache(%new: !ptr) -> !ptr attributes {no_unwind} {
+  %none = arith.constant -1 : i32
+  %ok = arith.constant 0 : i32
+  %key = llvm.call @__ad_get_cache_key() : () -> i32
+  %usable = arith.cmpi ne, %key, %none : i32
+  %left = scf.if %usable -> !ptr {
+    %old = llvm.call @pthread_getspecific(%key) : (i32) -> !ptr
+    %status = llvm.call @pthread_setspecific(%key, %new) : (i32, !ptr) -> i32
+    %stored = arith.cmpi eq, %status, %ok : i32
+    %other = arith.select %stored, %old, %new : !ptr
+    scf.yield %other : !ptr
+  } else {
+    scf.yield %new : !ptr
+  }
+  llvm.return %left : !ptr
+}
+
+llvm.func linkonce_odr hidden @__ad_chunk_size(%chunk: !ptr) -> i64 attributes {no_unwind} {
+  %null = llvm.mlir.zero : !ptr
+  %zero = arith.constant 0 : i64
+  %exists = llvm.icmp "ne" %chunk, %null : !ptr
+  %size = scf.if %exists -> i64 {
+    %at = llvm.getelementptr %chunk[0, 1] : (!ptr) -> !ptr, !chunk
+    %stored = llvm.load %at : !ptr -> i64
+    scf.yield %stored : i64
+  } else {
+    scf.yield %zero : i64
+  }
+  llvm.return %size : i64
+}
+
+// The bytes that the tape has handed out, plus a header for each chunk.
+llvm.func linkonce_odr hidden @__ad_tape_used(%tape: !ptr) -> i64 attributes {no_unwind} {
+  %cursorAt = llvm.getelementptr %tape[0, 1] : (!ptr) -> !ptr, !tape
+  %chunksAt = llvm.getelementptr %tape[0, 3] : (!ptr) -> !ptr, !tape
+  %earlierAt = llvm.getelementptr %tape[0, 5] : (!ptr) -> !ptr, !tape
+  %cursor = llvm.load %cursorAt : !ptr -> i64
+  %start = llvm.load %chunksAt : !ptr -> i64
+  %earlier = llvm.load %earlierAt : !ptr -> i64
+  %newest = arith.subi %cursor, %start : i64
+  %used = arith.addi %earlier, %newest : i64
+  llvm.return %used : i64
+}
+
+llvm.func linkonce_odr hidden @__ad_tape_create() -> !ptr attributes {no_unwind} {
+  %size = arith.constant 56 : i64
+  %true = arith.constant 1 : i64
+  %tape = llvm.call @__ad_allocate(%size) : (i64) -> !ptr
+  %empty = llvm.mlir.zero : !tape
+  %detached = llvm.insertvalue %true, %empty[6] : !tape
+  llvm.store %detached, %tape : !tape, !ptr
+  llvm.return %tape : !ptr
+}
+
+// Starts a chunk with room for more than `bytes`, and returns its storage. The
+// caller sets the cursor.
+llvm.func linkonce_odr hidden @__ad_tape_grow(%tape: !ptr, %bytes: i64) -> !ptr
+    attributes {no_inline, no_unwind, passthrough = ["cold"]} {
+  %null = llvm.mlir.zero : !ptr
+  %zero = arith.constant 0 : i64
+  %overhead = arith.constant 32 : i64
+  %minSpare = arith.constant 1024 : i64
+  %maxSpare = arith.constant 0x4000000 : i64
+  %wordMask = arith.constant -8 : i64
+  %endAt = llvm.getelementptr %tape[0, 2] : (!ptr) -> !ptr, !tape
+  %chunksAt = llvm.getelementptr %tape[0, 3] : (!ptr) -> !ptr, !tape
+  %earlierAt = llvm.getelementptr %tape[0, 5] : (!ptr) -> !ptr, !tape
+  %detachedAt = llvm.getelementptr %tape[0, 6] : (!ptr) -> !ptr, !tape
+  %previous = llvm.load %chunksAt : !ptr -> !ptr
+  %detached = llvm.load %detachedAt : !ptr -> i64
+  %used = llvm.call @__ad_tape_used(%tape) : (!ptr) -> i64
+  %needed = llvm.intr.uadd.sat(%bytes, %overhead) : (i64, i64) -> i64
+
+  %first = llvm.icmp "eq" %previous, %null : !ptr
+  %joined = arith.cmpi eq, %detached, %zero : i64
+  %borrows = arith.andi %first, %joined : i1
+  cf.cond_br %borrows, ^borrow, ^allocate
+^borrow:
+  %cached = llvm.call @__ad_swap_cache(%null) : (!ptr) -> !ptr
+  %cachedSize = llvm.call @__ad_chunk_size(%cached) : (!ptr) -> i64
+  %fits = arith.cmpi uge, %cachedSize, %needed : i64
+  cf.cond_br %fits, ^link(%cached, %cachedSize : !ptr, i64), ^discard
+^discard:
+  llvm.call @free(%cached) : (!ptr) -> ()
+  cf.br ^allocate
+^allocate:
+  // The tape doubles while it is small, then grows by 64 MiB at a time.
+  %atLeast = arith.maxui %used, %minSpare : i64
+  %spare = arith.minui %atLeast, %maxSpare : i64
+  %total = llvm.intr.uadd.sat(%needed, %spare) : (i64, i64) -> i64
+  %freshSize = arith.andi %total, %wordMask : i64
+  %fresh = llvm.call @__ad_allocate(%freshSize) : (i64) -> !ptr
+  cf.br ^link(%fresh, %freshSize : !ptr, i64)
+^link(%chunk: !ptr, %size: i64):
+  %sizeAt = llvm.getelementptr %chunk[0, 1] : (!ptr) -> !ptr, !chunk
+  %end = llvm.getelementptr %chunk[%size] : (!ptr, i64) -> !ptr, i8
+  llvm.store %previous, %chunk : !ptr, !ptr
+  llvm.store %size, %sizeAt : i64, !ptr
+  llvm.store %end, %endAt : !ptr, !ptr
+  llvm.store %chunk, %chunksAt : !ptr, !ptr
+  llvm.store %used, %earlierAt : i64, !ptr
+  %storage = llvm.getelementptr %chunk[1] : (!ptr) -> !ptr, !chunk
+  llvm.return %storage : !ptr
+}
+
+// Frees a list of chunks, except one whose size is in [low, high], if any.
+llvm.func linkonce_odr hidden @__ad_free_chunks(%chunks: !ptr, %low: i64, %high: i64) -> !ptr
+    attributes {no_unwind} {
+  %null = llvm.mlir.zero : !ptr
+  cf.br ^next(%chunks, %null : !ptr, !ptr)
+^next(%chunk: !ptr, %kept: !ptr):
+  %more = llvm.icmp "ne" %chunk, %null : !ptr
+  cf.cond_br %more, ^judge, ^done
+^judge:
+  %previous = llvm.load %chunk : !ptr -> !ptr
+  %size = llvm.call @__ad_chunk_size(%chunk) : (!ptr) -> i64
+  %enough = arith.cmpi uge, %size, %low : i64
+  %allowed = arith.cmpi ule, %size, %high : i64
+  %vacant = llvm.icmp "eq" %kept, %null : !ptr
+  %suits = arith.andi %enough, %allowed : i1
+  %keep = arith.andi %suits, %vacant : i1
+  cf.cond_br %keep, ^next(%previous, %chunk : !ptr, !ptr), ^drop
+^drop:
+  llvm.call @free(%chunk) : (!ptr) -> ()
+  cf.br ^next(%previous, %kept : !ptr, !ptr)
+^done:
+  llvm.return %kept : !ptr
+}
+
+// Leaves the thread one chunk that would have held all `used` bytes, up to
+// 1 GiB, and frees the rest.
+llvm.func linkonce_odr hidden @__ad_recycle(%chunks: !ptr, %used: i64) attributes {no_unwind} {
+  %null = llvm.mlir.zero : !ptr
+  %cap = arith.constant 0x40000000 : i64
+  %overhead = arith.constant 32 : i64
+  %c3 = arith.constant 3 : i64
+  %pageMask = arith.constant 4095 : i64
+  %c1 = arith.constant 1 : i64
+  %needed = arith.addi %used, %overhead : i64
+  %low = arith.minui %needed, %cap : i64
+  %kept = llvm.call @__ad_free_chunks(%chunks, %low, %cap) : (!ptr, i64, i64) -> !ptr
+  %found = llvm.icmp "ne" %kept, %null : !ptr
+  cf.cond_br %found, ^cache(%kept : !ptr), ^allocate
+^allocate:
+  // An eighth to spare, for a next call that takes a few more steps.
+  %spare = arith.shrui %low, %c3 : i64
+  %roomy = arith.addi %low, %spare : i64
+  %last = arith.ori %roomy, %pageMask : i64
+  %pages = arith.addi %last, %c1 : i64
+  %freshSize = arith.minui %pages, %cap : i64
+  %fresh = llvm.call @malloc(%freshSize) : (i64) -> !ptr
+  %failed = llvm.icmp "eq" %fresh, %null : !ptr
+  cf.cond_br %failed, ^done, ^label
+^label:
+  %sizeAt = llvm.getelementptr %fresh[0, 1] : (!ptr) -> !ptr, !chunk
+  llvm.store %freshSize, %sizeAt : i64, !ptr
+  cf.br ^cache(%fresh : !ptr)
+^cache(%chunk: !ptr):
+  %other = llvm.call @__ad_swap_cache(%chunk) : (!ptr) -> !ptr
+  %alone = llvm.icmp "eq" %other, %null : !ptr
+  cf.cond_br %alone, ^done, ^choose
+^choose:
+  // A request that ran meanwhile has filled the slot. The larger chunk stays.
+  %size = llvm.call @__ad_chunk_size(%chunk) : (!ptr) -> i64
+  %otherSize = llvm.call @__ad_chunk_size(%other) : (!ptr) -> i64
+  %better = arith.cmpi ugt, %otherSize, %size : i64
+  %loser = scf.if %better -> !ptr {
+    %ours = llvm.call @__ad_swap_cache(%other) : (!ptr) -> !ptr
+    scf.yield %ours : !ptr
+  } else {
+    scf.yield %other : !ptr
+  }
+  llvm.call @free(%loser) : (!ptr) -> ()
+  cf.br ^done
+^done:
+  llvm.return
+}
+
+llvm.func linkonce_odr hidden @__ad_tape_release(%tape: !ptr) attributes {no_inline, no_unwind} {
+  %null = llvm.mlir.zero : !ptr
+  %zero = arith.constant 0 : i64
+  %chunksAt = llvm.getelementptr %tape[0, 3] : (!ptr) -> !ptr, !tape
+  %deferredAt = llvm.getelementptr %tape[0, 4] : (!ptr) -> !ptr, !tape
+  %detachedAt = llvm.getelementptr %tape[0, 6] : (!ptr) -> !ptr, !tape
+  %exists = llvm.icmp "ne" %tape, %null : !ptr
+  cf.cond_br %exists, ^next(%deferredAt : !ptr), ^done
+^next(%link: !ptr):
+  %entry = llvm.load %link : !ptr -> !ptr
+  %more = llvm.icmp "ne" %entry, %null : !ptr
+  cf.cond_br %more, ^run, ^storage
+^run:
+  %actionAt = llvm.getelementptr %entry[0, 1] : (!ptr) -> !ptr, !deferred
+  %action = llvm.load %actionAt : !ptr -> !ptr
+  llvm.call %action(%entry) : !ptr, (!ptr) -> ()
+  cf.br ^next(%entry : !ptr)
+^storage:
+  %chunks = llvm.load %chunksAt : !ptr -> !ptr
+  %detached = llvm.load %detachedAt : !ptr -> i64
+  %joined = arith.cmpi eq, %detached, %zero : i64
+  scf.if %joined {
+    %allocated = llvm.icmp "ne" %chunks, %null : !ptr
+    scf.if %allocated {
+      %used = llvm.call @__ad_tape_used(%tape) : (!ptr) -> i64
+      llvm.call @__ad_recycle(%chunks, %used) : (!ptr, i64) -> ()
+    }
+  } else {
+    llvm.call @__ad_free_chunks(%chunks, %zero, %zero) : (!ptr, i64, i64) -> !ptr
+    llvm.call @free(%tape) : (!ptr) -> ()
+  }
+  cf.br ^done
+^done:
+  llvm.return
+}

@@ -1,0 +1,232 @@
+// The ad-opt driver: mlir-opt with the ad dialect, and with LLVM IR in and out.
+
+#include "Conversion/LLVMIR.h"
+#include "Conversion/Lowering.h"
+#include "Conversion/Structure.h"
+#include "EmitLLVM.h"
+#include "Input.h"
+#include "Passes/Passes.h"
+#include "Registration.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Target/LLVMIR/Import.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/ToolOutputFile.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+namespace cl = llvm::cl;
+
+namespace {
+/// What the passes on the command line ask for.
+struct Plan {
+  bool differentiates = false;
+  bool tapeEverything = false;
+  bool endsLowered = false;
+  /// Whether there is a single stage of differentiation among them.
+  bool hasStages = false;
+  /// Whether there is any pass but those of `--ad-pipeline`.
+  bool hasOthers = false;
+};
+
+class Driver {
+public:
+  Driver(DialectRegistry &registry, raw_ostream &output, bool emitLLVM,
+         bool importRequests)
+      : registry(registry), config(MlirOptMainConfig::createFromCLOptions()),
+        output(output), emitLLVM(emitLLVM), importRequests(importRequests) {}
+
+  LogicalResult run(std::unique_ptr<llvm::MemoryBuffer> input);
+
+private:
+  LogicalResult readPlan();
+  LogicalResult runOnMLIR(std::unique_ptr<llvm::MemoryBuffer> input);
+  LogicalResult runOnLLVMIR(llvm::MemoryBufferRef input);
+
+  DialectRegistry &registry;
+  MlirOptMainConfig config;
+  raw_ostream &output;
+  bool emitLLVM, importRequests;
+  Plan plan;
+};
+
+/// Prints LLVM's diagnostics as compilers do, under the input's name if they
+/// have no location.
+struct DiagnosticPrinter : llvm::DiagnosticHandler {
+  explicit DiagnosticPrinter(StringRef input) : input(input) {}
+
+  bool handleDiagnostics(const llvm::DiagnosticInfo &info) override {
+    if (info.getSeverity() == llvm::DS_Remark)
+      return false;
+    std::string place = input.str(), message;
+    llvm::raw_string_ostream stream(message);
+    if (const auto *own = dyn_cast<llvm::DiagnosticInfoUnsupported>(&info)) {
+      if (own->isLocationAvailable())
+        place = own->getLocationStr();
+      else
+        stream << "in function '" << own->getFunction().getName() << "': ";
+      stream << own->getMessage();
+    } else {
+      llvm::DiagnosticPrinterRawOStream printer(stream);
+      info.print(printer);
+    }
+    llvm::errs() << place << ": "
+                 << llvm::LLVMContext::getDiagnosticMessagePrefix(
+                        info.getSeverity())
+                 << ": " << message << "\n";
+    return true;
+  }
+
+  StringRef input;
+};
+} // namespace
+
+LogicalResult Driver::readPlan() {
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  PassManager passes(&context, ModuleOp::getOperationName(),
+                     PassManager::Nesting::Implicit);
+  if (failed(
+          MlirOptMainConfig(config).dumpPassPipeline(false).setupPassPipeline(
+              passes)))
+    return failure();
+  for (Pass &pass : passes.getPasses()) {
+    StringRef name = pass.getArgument();
+    plan.endsLowered = name == "ad-lower-to-llvm";
+    if (name == "ad-differentiate") {
+      std::string text;
+      llvm::raw_string_ostream stream(text);
+      pass.printAsTextualPipeline(stream);
+      plan.differentiates = true;
+      plan.tapeEverything = StringRef(text).contains("tape-everything=true");
+    } else if (!plan.endsLowered) {
+      plan.hasOthers = true;
+      plan.hasStages |= name.starts_with("ad-") && !plan.differentiates;
+    }
+  }
+  return success();
+}
+
+LogicalResult Driver::runOnMLIR(std::unique_ptr<llvm::MemoryBuffer> input) {
+  if (!emitLLVM)
+    return MlirOptMain(output, std::move(input), registry, config);
+  MlirOptMainConfig extended = config;
+  extended.setPassPipelineSetupFn([&](PassManager &passes) {
+    if (failed(config.setupPassPipeline(passes)))
+      return failure();
+    if (!plan.endsLowered)
+      buildLowerToLLVMPipeline(passes);
+    passes.addPass(createEmitLLVMPass(output));
+    return success();
+  });
+  return MlirOptMain(llvm::nulls(), std::move(input), registry, extended);
+}
+
+LogicalResult Driver::runOnLLVMIR(llvm::MemoryBufferRef input) {
+  StringRef name = input.getBufferIdentifier();
+  llvm::LLVMContext llvmContext;
+  llvmContext.setDiagnosticHandler(std::make_unique<DiagnosticPrinter>(name));
+  std::unique_ptr<llvm::Module> module = parseLLVMIR(input, llvmContext);
+  if (!module)
+    return failure();
+
+  // Requests are resolved in LLVM IR itself, so that the rest of the program
+  // loses nothing to a round trip through MLIR.
+  bool requestsOnly = importRequests || plan.hasStages;
+  LLVMIROptions options;
+  options.tapeEverything = plan.tapeEverything;
+  if (plan.differentiates && !requestsOnly &&
+      failed(differentiateLLVMModule(*module, options)))
+    return failure();
+  if (emitLLVM && !plan.hasOthers && !requestsOnly) {
+    output << *module;
+    return success();
+  }
+
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+  llvm::SourceMgr sources;
+  SourceMgrDiagnosticHandler handler(sources, &context);
+  OwningOpRef<ModuleOp> imported =
+      requestsOnly
+          ? importLLVMRequests(*module, context, options)
+          : translateLLVMIRToModule(std::move(module), &context,
+                                    /*emitExpensiveWarnings=*/false,
+                                    /*dropDICompositeTypeElements=*/true);
+  if (!imported)
+    return failure();
+  // Upstream's driver takes only a buffer.
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  imported->print(stream, OpPrintingFlags().enableDebugInfo());
+  return runOnMLIR(llvm::MemoryBuffer::getMemBuffer(text, "<imported>"));
+}
+
+LogicalResult Driver::run(std::unique_ptr<llvm::MemoryBuffer> input) {
+  if (!input || failed(readPlan()))
+    return failure();
+  return isLLVMIR(*input) ? runOnLLVMIR(*input) : runOnMLIR(std::move(input));
+}
+
+static LogicalResult writeOutput(StringRef path, StringRef bytes) {
+  std::error_code error;
+  llvm::ToolOutputFile file(path, error, llvm::sys::fs::OF_None);
+  if (!error) {
+    file.os() << bytes;
+    file.os().flush();
+    error = file.os().error();
+    file.os().clear_error();
+  }
+  if (error) {
+    llvm::WithColor::error(llvm::errs(), path)
+        << "cannot write the output: " << error.message() << "\n";
+    return failure();
+  }
+  file.keep();
+  return success();
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  DialectRegistry registry;
+  registerAD(registry);
+  registerTransformsPasses();
+  registerADPasses();
+  registerStructurePass();
+  registerLoweringPasses();
+
+  cl::opt<bool> emitLLVM("emit-llvm", cl::desc("Write LLVM IR, not MLIR"));
+  cl::opt<bool> importRequests(
+      "import-requests",
+      cl::desc("Of LLVM IR, import only the requests and what they reach"));
+  auto [inputPath, outputPath] = registerAndParseCLIOptions(
+      argc, argv, "Automatic differentiation of MLIR and LLVM IR\n", registry);
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects()) {
+    llvm::outs() << "Available Dialects: ";
+    llvm::interleave(registry.getDialectNames(), llvm::outs(), ",");
+    llvm::outs() << "\n";
+    return EXIT_SUCCESS;
+  }
+  if (config.shouldListPasses()) {
+    printRegisteredPasses();
+    return EXIT_SUCCESS;
+  }
+
+  // The output file is not touched until all has gone well.
+  std::string bytes;
+  llvm::raw_string_ostream output(bytes);
+  LogicalResult result = Driver(registry, output, emitLLVM, importRequests)
+                             .run(readInput(inputPath));
+  if (failed(result) && outputPath != "-")
+    return EXIT_FAILURE;
+  return asMainReturnCode(
+      success(succeeded(writeOutput(outputPath, bytes)) && succeeded(result)));
+}
