@@ -277,11 +277,10 @@ bool Scalarizer::expandValueOp(Operation *op) {
 
 /// Assembles the aggregates that `op` takes, and takes apart those it gives.
 void Scalarizer::keepOpaque(Operation *op) {
-  // Nothing may come before a landing pad; its clauses are constants.
-  if (isa<LLVM::LandingpadOp>(op))
-    builder.setInsertionPoint(op->getParentRegion()->front().getTerminator());
+  // The clauses of a landing pad must remain constants.
+  bool hasClauses = isa<LLVM::LandingpadOp, InvokeOp>(op);
   for (OpOperand &use : op->getOpOperands()) {
-    if (!leavesOf.contains(use.get()))
+    if (hasClauses || !leavesOf.contains(use.get()))
       continue;
     Type type = use.get().getType();
     Value whole = LLVM::PoisonOp::create(builder, op->getLoc(), type);
@@ -364,7 +363,8 @@ void Scalarizer::visitRegions(Operation *op, bool expandsArguments) {
 void Scalarizer::run() {
   visitRegions(function, expanded.contains(function.getSymNameAttr()));
   for (Operation *op : llvm::reverse(oldOps))
-    op->erase();
+    if (op->use_empty())
+      op->erase();
   for (auto [block, count] : oldArguments)
     block->eraseArguments(0, count);
 }
