@@ -39,7 +39,8 @@ static double slope(double *x) {
 }
 #endif
 
-#if defined(REVERSE) || defined(FORWARD_OVER_REVERSE) || defined(REVERSE_OVER_REVERSE)
+#if defined(REVERSE) || defined(FORWARD_OVER_REVERSE) ||                       \
+    defined(REVERSE_OVER_REVERSE)
 static void gradient(double *x, double *dx) {
   for (int i = 0; i < SIZE; ++i)
     dx[i] = weight(i);

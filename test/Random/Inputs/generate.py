@@ -97,12 +97,14 @@ class Generator:
     def assign(self, s):
         pick = self.rng.random()
         if pick < 0.07:
-            return [f"{self.place(s)} = REAL({self.constant()});"]
-        if pick < 0.17:
-            return [f"{self.place(s)} = {self.place(s)};"]
-        if pick < 0.35:
-            return [f"{self.place(s)} += 0.1 * sin({self.value(s)});"]
-        return [f"{self.place(s)} = {self.value(s)};"]
+            change = f"= REAL({self.constant()})"
+        elif pick < 0.17:
+            change = f"= {self.place(s)}"
+        elif pick < 0.35:
+            change = f"+= 0.1 * sin({self.value(s)})"
+        else:
+            change = f"= {self.value(s)}"
+        return [f"{self.place(s)} {change}; // assignment"]
 
     def fill(self, s, array, size=4):
         return [f"for (int i = 0; i < {size}; ++i) {array}[i] = {self.array(s)}[i & 3] * 0.9;"]

@@ -22,12 +22,14 @@ static real chain(real x, double value, double slope, double curvature) {
 #define REAL(x) (real{x, 0, 0, 0})
 
 static real operator+(real x, real y) {
-  return {x.value + y.value, x.first + y.first, x.second + y.second, x.mixed + y.mixed};
+  return {x.value + y.value, x.first + y.first, x.second + y.second,
+          x.mixed + y.mixed};
 }
 static real operator*(real x, real y) {
   return {x.value * y.value, x.first * y.value + x.value * y.first,
           x.second * y.value + x.value * y.second,
-          x.mixed * y.value + x.first * y.second + x.second * y.first + x.value * y.mixed};
+          x.mixed * y.value + x.first * y.second + x.second * y.first +
+              x.value * y.mixed};
 }
 static real operator/(real x, real y) {
   double r = 1 / y.value;
@@ -46,15 +48,25 @@ static void operator+=(real &x, real y) { x = x + y; }
 static bool operator<(real x, double y) { return x.value < y; }
 static bool operator>(real x, double y) { return x.value > y; }
 
-static real sin(real x) { return chain(x, sin(x.value), cos(x.value), -sin(x.value)); }
-static real cos(real x) { return chain(x, cos(x.value), -sin(x.value), -cos(x.value)); }
-static real exp(real x) { return chain(x, exp(x.value), exp(x.value), exp(x.value)); }
-static real log(real x) { return chain(x, log(x.value), 1 / x.value, -1 / (x.value * x.value)); }
+static real sin(real x) {
+  return chain(x, sin(x.value), cos(x.value), -sin(x.value));
+}
+static real cos(real x) {
+  return chain(x, cos(x.value), -sin(x.value), -cos(x.value));
+}
+static real exp(real x) {
+  return chain(x, exp(x.value), exp(x.value), exp(x.value));
+}
+static real log(real x) {
+  return chain(x, log(x.value), 1 / x.value, -1 / (x.value * x.value));
+}
 static real sqrt(real x) {
   double root = sqrt(x.value);
   return chain(x, root, 0.5 / root, -0.25 / (root * x.value));
 }
-static real fabs(real x) { return chain(x, fabs(x.value), (x > 0) - (x < 0), 0); }
+static real fabs(real x) {
+  return chain(x, fabs(x.value), (x > 0) - (x < 0), 0);
+}
 static real fmax(real x, real y) { return x.value > y.value ? x : y; }
 
 static single NARROW(real x) { return {chain(x, (float)x.value, 1, 0)}; }

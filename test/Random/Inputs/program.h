@@ -68,6 +68,8 @@ static real drain(struct node *head) {
 #include PROGRAM
 
 // The derivatives are those of the result plus the weighted final memory.
-static double input(int point, int i) { return sin(1.7 * i + 2.9 * point + 0.4); }
+static double input(int point, int i) {
+  return sin(1.7 * i + 2.9 * point + 0.4);
+}
 static double direction(int i) { return cos(2.3 * i + 0.1); }
 static double weight(int i) { return 0.5 + 0.25 * i; }
