@@ -1,0 +1,39 @@
+# The models stay unoptimised: they are prepared like the user's own code.
+find_program(MLIR_AD_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+set(models ${CMAKE_CURRENT_BINARY_DIR}/Models.bc)
+add_custom_command(
+  OUTPUT ${models}
+  COMMAND ${MLIR_AD_CLANG} -O0 -fno-builtin -fexceptions -Wall -Wextra -c
+          -emit-llvm ${CMAKE_CURRENT_SOURCE_DIR}/Models/Models.c -o ${models}
+  DEPENDS Models/Models.c Models/Containers.c Models/Sort.c)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/Models.inc)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DINPUT=${models} -DOUTPUT=${embedded} -P
+          ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${models} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+add_custom_target(MLIRADModels DEPENDS ${embedded})
+add_dependencies(MLIRAD MLIRADModels)
+set_source_files_properties(
+  Models.cpp TARGET_DIRECTORY MLIRAD
+  PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
+mlir_ad_sources(
+  ABI.cpp
+  Adapter.cpp
+  Annotations.cpp
+  CallGraph.cpp
+  Copier.cpp
+  CustomRules.cpp
+  Diagnostics.cpp
+  Import.cpp
+  LinkBack.cpp
+  LLVMIR.cpp
+  Loops.cpp
+  Models.cpp
+  Parse.cpp
+  Prepare.cpp
+  Program.cpp
+  Requests.cpp
+  Simplify.cpp
+  Trace.cpp)

@@ -1,0 +1,96 @@
+// Diagnostics and helper functions in the user's module.
+
+#include "Program.h"
+
+#include "llvm/Demangle/Demangle.h"
+#include "llvm/IR/DebugInfoMetadata.h"
+
+namespace llvm::ad {
+
+LogicalResult Program::error(const Site &site, const Twine &message) {
+  report(site, message, DS_Error);
+  return failure();
+}
+
+void Program::report(const Site &site, const Twine &message,
+                     DiagnosticSeverity level) {
+  hadError |= level == DS_Error;
+  std::string text = message.str(), key = text;
+  raw_string_ostream stream(key);
+  if (site.location)
+    stream << site.location->getFilename() << site.location.getLine() << ':'
+           << site.location.getCol();
+  else
+    stream << site.function->getName();
+  if (reported.insert(key).second)
+    module.getContext().diagnose(DiagnosticInfoUnsupported(
+        *site.function, text, DiagnosticLocation(site.location), level));
+}
+
+Function *Program::createHelper(FunctionType *type, const Twine &name,
+                                const Site &site) {
+  Function *helper =
+      Function::Create(type, GlobalValue::InternalLinkage, name, module);
+  copyCodegenAttributes(*site.function, *helper);
+  BasicBlock::Create(module.getContext(), "", helper);
+  helpers[helper] = site;
+  return helper;
+}
+
+void Program::eraseUnusedHelpers() {
+  auto eraseIfUnused = [](auto &entry) {
+    if (!entry.first->use_empty())
+      return false;
+    entry.first->eraseFromParent();
+    return true;
+  };
+  for (size_t before = 0; before != helpers.size();) {
+    before = helpers.size();
+    helpers.remove_if(eraseIfUnused);
+  }
+}
+
+std::string getSourceName(const GlobalValue &symbol) {
+  std::string mangled = symbol.getName().str();
+  ItaniumPartialDemangler demangler;
+  if (demangler.partialDemangle(mangled.c_str()) || !demangler.isFunction())
+    return demangle(mangled);
+  std::unique_ptr<char, decltype(&std::free)> name(
+      demangler.getFunctionName(nullptr, nullptr), &std::free);
+  return name ? name.get() : mangled;
+}
+
+void copyCodegenAttributes(const Function &from, Function &to) {
+  // Promises about NaNs and infinities are left out: derivatives test for them.
+  for (StringRef name :
+       {"target-cpu", "target-features", "tune-cpu", "prefer-vector-width",
+        "frame-pointer", "probe-stack", "no-trapping-math", "denormal-fp-math"})
+    if (from.hasFnAttribute(name))
+      to.addFnAttr(from.getFnAttribute(name));
+  for (Attribute::AttrKind kind :
+       {Attribute::SanitizeAddress, Attribute::SanitizeHWAddress,
+        Attribute::SanitizeMemory, Attribute::SanitizeThread,
+        Attribute::UWTable, Attribute::NoRedZone})
+    if (from.hasFnAttribute(kind))
+      to.addFnAttr(from.getFnAttribute(kind));
+}
+
+void addTargetFeatures(const Function &from, Function &to) {
+  StringRef extra = from.getFnAttribute("target-features").getValueAsString();
+  StringRef own = to.getFnAttribute("target-features").getValueAsString();
+  if (extra == own)
+    return;
+  SmallVector<StringRef> features;
+  own.split(features, ',', -1, /*KeepEmpty=*/false);
+  for (StringRef feature : split(extra, ',')) {
+    if (!feature.starts_with("+") || is_contained(features, feature))
+      continue;
+    erase_if(features, [&](StringRef other) {
+      return other.drop_front() == feature.drop_front();
+    });
+    features.push_back(feature);
+  }
+  to.addFnAttr("target-features", join(features, ","));
+}
+
+} // namespace llvm::ad

@@ -1,0 +1,53 @@
+// Simplifying LLVM IR without changing any derivative.
+
+#ifndef AD_CONVERSION_LLVMIR_SIMPLIFY_H
+#define AD_CONVERSION_LLVMIR_SIMPLIFY_H
+
+#include "llvm/IR/PassManager.h"
+
+namespace llvm::ad {
+
+/// Runs the upstream passes that keep derivatives and the types of memory.
+/// InstCombine does neither.
+class Simplifier {
+public:
+  Simplifier();
+  ~Simplifier();
+
+  /// Turns stack slots into values, and nothing else.
+  void promote(Function &function);
+  /// Readies a fresh copy for the steps below.
+  void begin(Function &function);
+  /// Folds what is constant, redundant or dead.
+  void cleanUp(Function &function);
+  /// Rotates loops, hoists what is invariant and unrolls tiny ones.
+  void optimizeLoops(Function &function);
+  /// Undoes `begin`, and leaves only what later stages understand.
+  void finish(Function &function);
+
+private:
+  struct Pipelines;
+  std::unique_ptr<Pipelines> pipelines;
+};
+
+using BlockSet = SmallPtrSet<const BasicBlock *, 32>;
+
+/// The blocks from which a `ret` can be reached. The others become guards.
+BlockSet getReturningBlocks(const Function &function);
+
+/// Gives each loop with a known trip count a counter from zero, and makes its
+/// induction variables functions of that.
+void canonicalizeCountedLoops(Function &function,
+                              FunctionAnalysisManager &analyses);
+
+/// Turns loops that copy byte by byte into block copies, which keep floats
+/// whole.
+void recognizeByteCopies(Function &function, FunctionAnalysisManager &analyses);
+
+/// Replaces computed gotos, whose targets a copy could not share, with
+/// switches.
+void expandComputedGotos(Function &function);
+
+} // namespace llvm::ad
+
+#endif // AD_CONVERSION_LLVMIR_SIMPLIFY_H

@@ -1,0 +1,92 @@
+// The pass plugin for Clang, opt and lld.
+
+#include "Conversion/LLVMIR.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Plugins/PassPlugin.h"
+#include "llvm/Support/Process.h"
+
+using namespace llvm;
+using Options = mlir::ad::LLVMIROptions;
+
+/// Options come from the environment, because lld loads a plugin only after it
+/// has read its command line.
+static LogicalResult readOptions(Options &options, LLVMContext &context) {
+  std::string text = sys::Process::GetEnv("MLIR_AD_OPTIONS").value_or("");
+  SmallVector<StringRef> words;
+  SplitString(text, words, ", ");
+  for (StringRef word : words) {
+    bool *flag = StringSwitch<bool *>(word)
+                     .Case("tape-everything", &options.tapeEverything)
+                     .Case("dump-prepared", &options.dumpPrepared)
+                     .Case("dump-imported", &options.dumpImported)
+                     .Case("dump-differentiated", &options.dumpDifferentiated)
+                     .Case("dump-generated", &options.dumpGenerated)
+                     .Default(nullptr);
+    if (!flag) {
+      context.emitError(
+          "unknown option '" + word +
+          "' in MLIR_AD_OPTIONS; the options are tape-everything, "
+          "dump-prepared, dump-imported, dump-differentiated and "
+          "dump-generated");
+      return failure();
+    }
+    *flag = true;
+  }
+  return success();
+}
+
+namespace {
+struct ADPass : PassInfoMixin<ADPass> {
+  /// Shared, because the phase is only told after the pass has been added.
+  std::shared_ptr<Options::Phase> phase;
+
+  explicit ADPass(Options::Phase phase)
+      : phase(std::make_shared<Options::Phase>(phase)) {}
+
+  PreservedAnalyses run(Module &module, ModuleAnalysisManager &) {
+    Options options;
+    options.phase = *phase;
+    if (succeeded(readOptions(options, module.getContext())))
+      (void)mlir::ad::differentiateLLVMModule(module, options);
+    return PreservedAnalyses::none();
+  }
+
+  static bool isRequired() { return true; }
+};
+} // namespace
+
+static void registerCallbacks(PassBuilder &builder) {
+  // The user's optimiser may change derivatives, so we run before all of it.
+  ADPass atStart(Options::Phase::Single);
+  builder.registerPipelineStartEPCallback(
+      [atStart](ModulePassManager &passes, OptimizationLevel) {
+        passes.addPass(ADPass(atStart));
+      });
+  builder.registerPipelineEarlySimplificationEPCallback(
+      [atStart](ModulePassManager &, OptimizationLevel,
+                ThinOrFullLTOPhase phase) {
+        if (phase == ThinOrFullLTOPhase::FullLTOPreLink)
+          *atStart.phase = Options::Phase::BeforeLink;
+      });
+  builder.registerFullLinkTimeOptimizationEarlyEPCallback(
+      [](ModulePassManager &passes, OptimizationLevel) {
+        passes.addPass(ADPass(Options::Phase::Link));
+      });
+  builder.registerPipelineParsingCallback(
+      [](StringRef name, ModulePassManager &passes,
+         ArrayRef<PassBuilder::PipelineElement>) {
+        if (name != "ad" && name != "enzyme")
+          return false;
+        passes.addPass(ADPass(Options::Phase::Single));
+        return true;
+      });
+}
+
+extern "C" LLVM_ATTRIBUTE_VISIBILITY_DEFAULT PassPluginLibraryInfo
+llvmGetPassPluginInfo() {
+  return {LLVM_PLUGIN_API_VERSION, "mlir-ad", MLIR_AD_VERSION,
+          registerCallbacks};
+}
