@@ -13,6 +13,28 @@ namespace mlir::ad {
 /// Where an allocation lives.
 enum class Storage : uint8_t { Stack, Heap, Tape };
 
+/// Where the bits of an integer operand end up.
+struct BitMove {
+  /// The result holds `(operand << shift) & mask`; a negative shift is to the
+  /// right.
+  int shift = 0;
+  uint64_t mask = ~uint64_t{0};
+  /// The sum of the widths (32, 64) of the floats for which this is a known
+  /// idiom, whose rule gives a tangent. For others it is as `scramble`.
+  unsigned idiomWidths = 0;
+};
+
+/// The shadows and tangents that accompany a list of values across a call or a
+/// region's border. They follow the values: shadows first, each `width` times.
+struct Companions {
+  SmallVector<unsigned> shadowed;
+  SmallVector<std::pair<unsigned, Type>> active;
+  /// The types of the values and their companions.
+  SmallVector<Type> types;
+  /// How many of those, at the end, are tangents.
+  unsigned tangents = 0;
+};
+
 /// Collects how values and memory flow through one op. A result that is not
 /// mentioned is inactive and points to nothing, so describe every one that can
 /// be either.
@@ -32,14 +54,13 @@ public:
   virtual void convert(Value source, Value result) = 0;
   /// `result` is `base` plus one of `bytes`, if `base` is an address.
   virtual void offset(Value base, Offsets bytes, Value result) = 0;
-  /// As `copy`, for float bits only, and for addresses as `scramble`.
-  virtual void copyFloatBits(Value source, Value result) = 0;
-  /// As `offset`, for addresses only, and for float bits as `scramble`.
-  virtual void offsetInteger(Value base, Offsets bytes, Value result) = 0;
+  /// `result` is an integer that holds some of the bits of `source`.
+  virtual void moveBits(Value source, Value result, const BitMove &move) = 0;
 
   /// `result` is new memory.
   virtual void allocate(Value result, Storage storage) = 0;
-  /// The op frees `memory`. If it `resizes`, it asks the allocator for the size.
+  /// The op frees `memory`. If it `resizes`, it asks the allocator for the
+  /// size.
   virtual void free(Value memory, bool resizes = false) = 0;
   /// `result` is the address of a global or a function.
   virtual void addressOf(FlatSymbolRefAttr symbol, Value result) = 0;
@@ -109,8 +130,8 @@ public:
   Value reshape(Value tangent, Type type);
 };
 
-/// Builds the derivative of one op, in one direction. Methods take values of the
-/// original op unless they say otherwise. Ops made with the plain builder
+/// Builds the derivative of one op, in one direction. Methods take values of
+/// the original op unless they say otherwise. Ops made with the plain builder
 /// methods belong to the primal sweep.
 class RuleBuilder : public LinearBuilder {
 public:
@@ -121,11 +142,14 @@ public:
   virtual Value primal(Value value) = 0;
 
   /// The type of the value's tangent. For integers and pointers that carry the
-  /// bits of active floats, it is the type of those floats. Null if the value is
-  /// not active.
+  /// bits of active floats, it is the type of those floats. Null if the value
+  /// is not active.
   virtual Type tangentType(Value value) = 0;
   bool isActive(Value value) { return static_cast<bool>(tangentType(value)); }
   virtual Value tangent(Value value) = 0;
+  /// Whether an active integer is sure to hold float bits, and is not just read
+  /// from memory that holds floats as well.
+  virtual bool holdsFloatBits(Value value) = 0;
   /// A tangent that is never set is zero.
   virtual void setTangent(Value value, Value tangent) = 0;
 
@@ -152,7 +176,8 @@ public:
   virtual LogicalResult storeTangent(Value tangent, Type type,
                                      Value memory) = 0;
   /// The rule of a block copy. `bytes` is an i64 of the function being built.
-  /// Without a `source` it is the rule of `overwrite`.
+  /// Without a `source` it is the rule of `overwrite`. Between memrefs `bytes`
+  /// is null, and the elements that both have are copied.
   virtual LogicalResult copyMemory(Value target, Value source, Value bytes) = 0;
 
   /// Whether the shadow of the allocation `memory` is ours alone: the caller
@@ -161,18 +186,32 @@ public:
   /// The address of the shadow of a global, of the same type as `address`.
   virtual FailureOr<Value> globalShadow(FlatSymbolRefAttr global,
                                         Value address) = 0;
-  /// Called with a shadow allocation of `bytes` zeroed bytes.
-  virtual void beginLifetime(Value memory, Value bytes) = 0;
+  /// Says that the `bytes` bytes of a new allocation may be read before they
+  /// are written, so that each replay of a tape has to start them from zero.
+  virtual LogicalResult beginLifetime(Value memory, Value bytes) = 0;
 
   /// The operation that defines a symbol of the module, or null.
   virtual Operation *lookup(FlatSymbolRefAttr symbol) = 0;
+  /// Whether freeing `memory` has to free a shadow too.
+  virtual bool freesShadow(Value memory) = 0;
   /// Declares a library function in the module unless it is there already.
   virtual FailureOr<FlatSymbolRefAttr> declare(StringRef name,
                                                LLVM::LLVMFunctionType type) = 0;
-  /// Adds the private functions in `source`, which is MLIR text, to the module
-  /// unless it has one called `name`.
-  virtual FailureOr<FlatSymbolRefAttr> define(StringRef name,
-                                              StringRef source) = 0;
+
+  // The rule of an op with regions, or of a call that `flow.call` or
+  // `flow.customCall` described, runs once for all directions and builds the
+  // primal too.
+
+  virtual Companions companions(ValueRange values) = 0;
+  /// The primals of `values`, then the companions that `shape` lists.
+  virtual SmallVector<Value> gather(ValueRange values,
+                                    const Companions &shape) = 0;
+  /// Takes `built` as the primals and companions of `values`.
+  virtual void bind(ValueRange values, const Companions &shape,
+                    ValueRange built) = 0;
+  /// Linearizes all but the terminator, at the insertion point.
+  virtual LogicalResult linearizeBlock(Block &block) = 0;
+  virtual LogicalResult linearizeCall(FunctionOpInterface callee) = 0;
 
   /// Refuses the op. Give the reason and the way out; the chain from the active
   /// input is added.

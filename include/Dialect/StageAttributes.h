@@ -20,7 +20,8 @@ inline constexpr StringLiteral globalShadows = "ad.global_shadows";
 
 /// Unit, on functions that a stage made and that may go once unused.
 inline constexpr StringLiteral generated = "ad.generated";
-/// Symbol, on the `scf.if` that calls this function if an indirect callee is it.
+/// Symbol, on the `scf.if` that calls this function if an indirect callee is
+/// it.
 inline constexpr StringLiteral candidate = "ad.candidate";
 /// Unit, on a function that is only reached through such a choice.
 inline constexpr StringLiteral speculative = "ad.speculative";
@@ -40,6 +41,8 @@ inline constexpr StringLiteral scope = "ad.scope";
 inline constexpr StringLiteral shadowCheck = "ad.shadow_check";
 /// Unit, on a load from memory that keeps its value until the request returns.
 inline constexpr StringLiteral reloadable = "ad.reloadable";
+/// Unit, on a call that asks the allocator for the size of a shadow.
+inline constexpr StringLiteral shadowSize = "ad.shadow_size";
 /// Unit, on an argument that is a shadow.
 inline constexpr StringLiteral shadow = "ad.shadow";
 

@@ -6,7 +6,8 @@
 include "mlir/Pass/PassBase.td"
 
 class AD_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
-  let dependentDialects = ["::mlir::ad::ADDialect"];
+  let dependentDialects = ["::mlir::ad::ADDialect",
+                           "::mlir::cf::ControlFlowDialect"];
 }
 
 defvar tapeEverything =

@@ -1,0 +1,17 @@
+mlir_ad_sources(
+  CustomRules.cpp
+  Driver.cpp
+  ExpandAutodiff.cpp
+  HoistShadowChecks.cpp
+  Linearize.cpp
+  MinimumCut.cpp
+  Passes.cpp
+  PlanTape.cpp
+  Request.cpp
+  ShadowMemory.cpp
+  Specialize.cpp
+  Split.cpp
+  TapeReads.cpp
+  TapeRecord.cpp
+  TapeWrites.cpp
+  Transpose.cpp)

@@ -10,3 +10,15 @@ mlir_ad_sources(
   MemoryWriters.cpp
   ScalarRules.cpp
   X86Intrinsics.cpp)
+
+# Memory, integers, calls, control flow and the ad dialect itself.
+mlir_ad_sources(
+  ADRules.cpp
+  Allocators.cpp
+  BitIdioms.cpp
+  CallRules.cpp
+  IntegerRules.cpp
+  MemRefRules.cpp
+  PointerRules.cpp
+  Rules.cpp
+  SCFRules.cpp)

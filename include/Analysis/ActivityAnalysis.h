@@ -1,0 +1,116 @@
+// What is active in a request, what its memory holds, and why.
+
+#ifndef AD_ANALYSIS_ACTIVITYANALYSIS_H
+#define AD_ANALYSIS_ACTIVITYANALYSIS_H
+
+#include "Analysis/FlowGraph.h"
+
+namespace mlir::ad {
+
+/// What some bytes of shadowed memory may hold, over the whole request.
+struct Contents {
+  /// The kinds of active floats.
+  Kinds floats = 0;
+  bool pointers = false;
+  /// Floats and pointers share the bytes for sure.
+  bool surelyShared = false;
+  /// The caller may see the shadow.
+  bool visible = false;
+  /// The object holds more than integers.
+  bool structured = false;
+};
+
+/// The tangents in a block of memory, in the form that `ad.copy` takes.
+struct BlockLayout {
+  int64_t period = 0;
+  SmallVector<int64_t> fields;
+  /// Whether there may be more than floats.
+  bool needsMirror = false;
+};
+
+/// An op that cannot be differentiated.
+struct Problem {
+  std::string message;
+  /// The active data that it meets, if that is known.
+  const Cell *cause = nullptr;
+  /// Another op that has a part in it, and what that part is.
+  Operation *related = nullptr;
+  std::string note;
+  bool isWarning = false;
+};
+
+class ActivityAnalysis {
+public:
+  /// `root` and its callees are structured, and belong to this request alone.
+  ActivityAnalysis(func::FuncOp root, ArrayRef<Activity> arguments,
+                   ArrayRef<Activity> results, SymbolTable &symbols);
+
+  /// See RuleBuilder for these.
+  Type tangentType(Value value) const;
+  bool hasShadow(Value value) const;
+  bool holdsFloatBits(Value value) const;
+  bool ownsShadow(Value memory) const;
+  bool freesShadow(Value memory) const;
+  /// Whether, in some runs, the pointer's shadow is null or the pointer itself.
+  bool mayLackShadow(Value memory) const;
+
+  /// Whether the op, or one inside it or called by it, meets active data.
+  bool isInvolved(Operation *op) const { return involved.contains(op); }
+  /// Whether the rule of the op builds its primal too.
+  bool isDifferentiatedCall(Operation *op) const {
+    return graph.callees.contains(op) || graph.customCalls.contains(op);
+  }
+  /// Whether nothing is known of the op. It is harmless unless it has a
+  /// problem.
+  bool isOpaque(Operation *op) const { return graph.opaqueOps.contains(op); }
+  /// Whether the block is the arm of an indirect call that cannot be taken.
+  bool isDormant(Block *block) const {
+    return graph.dormantArms.contains(block);
+  }
+
+  Contents contents(Value memory, Type accessed) const;
+  /// Whether the word at `memory` may be a pointer that has a shadow.
+  bool holdsShadowedPointer(Value memory) const;
+  /// Fails if the block holds floats that cannot be told apart at run time.
+  FailureOr<BlockLayout> layout(Value target, Value source,
+                                std::optional<int64_t> bytes) const;
+  /// Whether the memory that the load reads lasts, unchanged, until the request
+  /// returns.
+  bool isReloadable(Operation *load, Value memory) const;
+
+  const Problem *problem(Operation *op) const;
+  /// The active data that the op meets, or null.
+  const Cell *activeInput(Operation *op) const;
+  /// Attaches the chain from an active input to `cell`.
+  void explain(const Cell *cell, Diagnostic &diagnostic) const;
+
+  const FlowGraph &getGraph() const { return graph; }
+
+private:
+  void seedArguments(ArrayRef<Activity> arguments);
+  void assignShadows(ArrayRef<Activity> results);
+  void findInvolvedOps();
+  void findLastWrites();
+
+  FlowGraph graph;
+  DenseSet<Operation *> involved;
+  DenseMap<Operation *, Problem> problems;
+  /// When memory that the caller's pointers may lead to is last written.
+  unsigned lastExternalWrite = 0, lastGlobalWrite = 0;
+};
+
+/// Finds the ops through which a derivative would be lost.
+DenseMap<Operation *, Problem> findProblems(FlowGraph &graph,
+                                            ArrayRef<Activity> results);
+
+/// A slot with active data in what `cell` leads to, or null.
+const Cell *reachableActiveData(const Cell &cell);
+/// Whether the slot may hold an active float.
+bool holdsActiveData(const Slot &slot);
+
+/// The name that the user knows a function or global by.
+StringRef sourceName(Operation *symbol);
+
+} // namespace mlir::ad
+
+#endif // AD_ANALYSIS_ACTIVITYANALYSIS_H

@@ -1,0 +1,380 @@
+// Runs the analysis for a request, decides which objects have shadows, and
+// answers the questions of the rules.
+
+#include "Analysis/ActivityAnalysis.h"
+#include "Dialect/StageAttributes.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+using Origin = Object::Origin;
+
+StringRef ad::sourceName(Operation *symbol) {
+  if (auto name = symbol->getAttrOfType<StringAttr>(attr::sourceName))
+    return name;
+  return SymbolTable::getSymbolName(symbol);
+}
+
+bool ad::holdsActiveData(const Slot &slot) {
+  return slot.cell.varied &&
+         (slot.untyped || llvm::any_of(slot.overlapping, [](Slot *other) {
+            return other->cell.kinds & kinds::Floats;
+          }));
+}
+
+/// The objects that `start` leads to, through any number of pointers.
+static llvm::SetVector<Object *> reachable(ArrayRef<Target> start) {
+  llvm::SetVector<Object *> found;
+  for (const Target &target : start)
+    found.insert(target.object);
+  for (size_t i = 0; i < found.size(); ++i)
+    for (const Slot &slot : found[i]->slots)
+      for (const Target &target : slot.cell.targets)
+        found.insert(target.object);
+  return found;
+}
+
+const Cell *ad::reachableActiveData(const Cell &cell) {
+  for (Object *object : reachable(cell.targets))
+    for (const Slot &slot : object->slots)
+      if (holdsActiveData(slot))
+        return &slot.cell;
+  return nullptr;
+}
+
+ActivityAnalysis::ActivityAnalysis(func::FuncOp root,
+                                   ArrayRef<Activity> arguments,
+                                   ArrayRef<Activity> results,
+                                   SymbolTable &symbols)
+    : graph(root, symbols) {
+  seedArguments(arguments);
+  graph.addFunction(root);
+  solve(graph);
+  graph.numberOps();
+  assignShadows(results);
+  problems = findProblems(graph, results);
+  findInvolvedOps();
+  findLastWrites();
+}
+
+void ActivityAnalysis::seedArguments(ArrayRef<Activity> arguments) {
+  func::FuncOp root = graph.root;
+  for (auto [argument, activity] : llvm::zip(root.getArguments(), arguments)) {
+    Cell &cell = graph.cell(argument);
+    bool wanted = isDifferentiated(activity);
+    if (isFloatLike(argument.getType())) {
+      cell.varied = wanted && !cell.frozen;
+      cell.computedKinds = cell.kinds;
+      continue;
+    }
+    if (!isMemoryType(argument.getType()))
+      continue;
+    Object &object = graph.newObject(
+        wanted ? Origin::Duplicated : Origin::Constant, nullptr);
+    object.unaliased = static_cast<bool>(root.getArgAttr(
+        argument.getArgNumber(), LLVM::LLVMDialect::getNoAliasAttrName()));
+    addTarget(cell, object, Offsets::exactly(0));
+  }
+}
+
+void ActivityAnalysis::assignShadows(ArrayRef<Activity> results) {
+  // What the caller can reach through a shadow needs one of the same shape.
+  SmallVector<Target> withShadow;
+  for (Object &object : graph.objects) {
+    if (object.origin == Origin::Duplicated)
+      withShadow.push_back({&object, {}});
+  }
+  Operation *exit = graph.root.getBody().front().getTerminator();
+  for (auto [result, activity] : llvm::zip(exit->getOperands(), results))
+    if (isDifferentiated(activity))
+      llvm::append_range(withShadow, graph.cell(result).targets);
+  for (Object *object : reachable(withShadow)) {
+    object->escapes = true;
+    object->needsAllocator = object->origin == Origin::Heap;
+    object->shadowed =
+        object->origin == Origin::Duplicated || object->needsAllocator;
+  }
+
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (Object &object : graph.objects) {
+      if (object.shadowed || object.origin > Origin::Global ||
+          object.inactive || object.readOnly)
+        continue;
+      object.shadowed = llvm::any_of(object.slots, [](const Slot &slot) {
+        return holdsActiveData(slot) || slot.cell.hasShadow();
+      });
+      changed |= object.shadowed;
+    }
+  }
+
+  // One `free` cannot tell our storage from the allocator's.
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (const Edge &edge : graph.edges) {
+      if (edge.kind != Edge::Free)
+        continue;
+      auto fromAllocator = [](const Target &target) {
+        return target.object->needsAllocator ||
+               target.object->origin == Origin::Duplicated;
+      };
+      if (!edge.size && llvm::none_of(edge.to->targets, fromAllocator))
+        continue;
+      for (const Target &target : edge.to->targets)
+        if (target.object->origin == Origin::Heap &&
+            !std::exchange(target.object->needsAllocator, true))
+          changed = true;
+    }
+  }
+}
+
+void ActivityAnalysis::findInvolvedOps() {
+  DenseMap<Operation *, SmallVector<Operation *>> callers;
+  for (auto [call, callee] : graph.callees)
+    callers[callee].push_back(call);
+  SmallVector<Operation *> work;
+  auto matters = [&](Value value) {
+    const Cell *cell = graph.find(value);
+    return cell && (cell->isActive() || cell->hasShadow());
+  };
+  for (func::FuncOp function : graph.functions)
+    function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (isa<GuardOp>(op))
+        return WalkResult::skip();
+      if (problems.contains(op) || llvm::any_of(op->getOperands(), matters) ||
+          llvm::any_of(op->getResults(), matters))
+        work.push_back(op);
+      return WalkResult::advance();
+    });
+  // A rule may give a tangent to what is extracted from its op's result.
+  for (const Edge &edge : graph.edges)
+    if (edge.kind == Edge::Compute && edge.from->isActive())
+      work.push_back(edge.op);
+  while (!work.empty()) {
+    Operation *op = work.pop_back_val();
+    if (!involved.insert(op).second)
+      continue;
+    if (isa<func::FuncOp>(op))
+      llvm::append_range(work, callers[op]);
+    else
+      work.push_back(op->getParentOp());
+  }
+}
+
+/// Whether an op of which nothing else is known promises not to write.
+static bool onlyReads(Operation *op, SymbolTable &symbols) {
+  auto call = dyn_cast<LLVM::CallOp>(op);
+  if (!call)
+    return isMemoryEffectFree(op);
+  LLVM::MemoryEffectsAttr effects = call.getMemoryEffectsAttr();
+  if (!effects && call.getCallee())
+    if (auto callee = symbols.lookup<LLVM::LLVMFuncOp>(*call.getCallee()))
+      effects = callee.getMemoryEffectsAttr();
+  auto reads = [](LLVM::ModRefInfo info) {
+    return info == LLVM::ModRefInfo::NoModRef || info == LLVM::ModRefInfo::Ref;
+  };
+  return effects && reads(effects.getArgMem()) && reads(effects.getOther());
+}
+
+void ActivityAnalysis::findLastWrites() {
+  auto write = [&](Object &object, Operation *op) {
+    unsigned last = graph.span(op).last;
+    object.lastWrite = std::max(object.lastWrite, last);
+    if (object.isExternal() && !object.unaliased)
+      lastExternalWrite = std::max(lastExternalWrite, last);
+    else if (object.origin == Origin::Global)
+      lastGlobalWrite = std::max(lastGlobalWrite, last);
+  };
+  // A pointer of unknown origin may lead to any of the caller's memory.
+  Object unknown{0, Origin::Foreign};
+  for (const Edge &edge : graph.edges) {
+    switch (edge.kind) {
+    case Edge::Store:
+    case Edge::CopyMemory:
+    case Edge::Overwrite:
+    case Edge::Free:
+      for (const Target &target : edge.to->targets)
+        write(*target.object, edge.op);
+      if (edge.to->targets.empty() && edge.kind != Edge::Free)
+        write(unknown, edge.op);
+      break;
+    case Edge::InactiveWrite:
+    case Edge::Opaque:
+    case Edge::Custom:
+      if (edge.kind != Edge::Opaque || !onlyReads(edge.op, graph.symbols))
+        for (Object *object : reachable(edge.to->targets))
+          write(*object, edge.op);
+      break;
+    default:
+      break;
+    }
+  }
+  for (Operation *op : graph.opaqueOps)
+    if (!onlyReads(op, graph.symbols))
+      write(unknown, op);
+  for (Operation *op : graph.customCalls)
+    write(unknown, op);
+}
+
+bool ActivityAnalysis::isReloadable(Operation *load, Value memory) const {
+  const Cell *pointer = graph.find(memory);
+  if (!pointer || pointer->targets.empty())
+    return false;
+  unsigned moment = graph.span(load).first;
+  return llvm::all_of(pointer->targets, [&](const Target &target) {
+    const Object &object = *target.object;
+    if (object.readOnly)
+      return true;
+    // Library state, such as errno, changes without a write that we see.
+    if (object.isOwn() || object.lastWrite > moment ||
+        (object.origin == Origin::Foreign && !object.parent))
+      return false;
+    if (object.unaliased)
+      return true;
+    return lastExternalWrite <= moment &&
+           (object.origin == Origin::Global || lastGlobalWrite <= moment);
+  });
+}
+
+Type ActivityAnalysis::tangentType(Value value) const {
+  const Cell *cell = graph.find(value);
+  if (!cell || !cell->varied || isa<BaseMemRefType>(value.getType()))
+    return {};
+  Kinds kind = cell->floatKind();
+  if (kind && kind == kinds::of(value.getType()))
+    return value.getType();
+  FloatType element = kinds::typeOf(kind, value.getContext());
+  if (!element ||
+      !isa<IntegerType, FloatType, VectorType, LLVM::LLVMPointerType>(
+          value.getType()))
+    return {};
+  int64_t lanes = cell->size * 8 / element.getWidth();
+  if (lanes == 1 && !isa<VectorType>(value.getType()))
+    return element;
+  return VectorType::get(lanes, element);
+}
+
+bool ActivityAnalysis::hasShadow(Value value) const {
+  const Cell *cell = graph.find(value);
+  return cell && cell->hasShadow();
+}
+
+bool ActivityAnalysis::holdsFloatBits(Value value) const {
+  const Cell *cell = graph.find(value);
+  return cell && cell->floatBits;
+}
+
+bool ActivityAnalysis::ownsShadow(Value memory) const {
+  const Cell *cell = graph.find(memory);
+  return cell && llvm::none_of(cell->targets, [](const Target &target) {
+           return target.object->needsAllocator ||
+                  target.object->origin == Origin::Duplicated;
+         });
+}
+
+bool ActivityAnalysis::freesShadow(Value memory) const {
+  const Cell *cell = graph.find(memory);
+  return cell && llvm::any_of(cell->targets, [](const Target &target) {
+           return target.object->shadowed &&
+                  (target.object->origin == Origin::Heap ||
+                   target.object->origin == Origin::Duplicated);
+         });
+}
+
+bool ActivityAnalysis::mayLackShadow(Value memory) const {
+  const Cell *cell = graph.find(memory);
+  bool isMemRef = isa<BaseMemRefType>(memory.getType());
+  return !cell || llvm::any_of(cell->targets, [&](const Target &target) {
+    return !target.object->shadowed ||
+           (target.object->origin == Origin::Duplicated && !isMemRef);
+  });
+}
+
+Contents ActivityAnalysis::contents(Value memory, Type accessed) const {
+  Contents found;
+  const Cell *pointer = graph.find(memory);
+  if (!pointer)
+    return found;
+  for (const Target &target : pointer->targets) {
+    const Object &object = *target.object;
+    const Slot *own =
+        graph.findSlot(object, target.offsets, graph.sizeOf(accessed));
+    if (!object.shadowed || !own)
+      continue;
+    found.visible |= object.escapes;
+    found.structured |= llvm::any_of(
+        object.slots, [](const Slot &slot) { return slot.cell.kinds != 0; });
+    for (const Slot *other : own->overlapping) {
+      if (llvm::any_of(other->overlapping,
+                       [](Slot *slot) { return slot->cell.varied; }))
+        found.floats |= other->cell.floatKind();
+      found.pointers |= (other->cell.kinds & kinds::Pointer) != 0;
+      Kinds both = own->cell.kinds | other->cell.kinds;
+      found.surelyShared |= (own == other || own->coincides(*other)) &&
+                            (both & kinds::Pointer) && (both & kinds::Floats);
+    }
+  }
+  return found;
+}
+
+bool ActivityAnalysis::holdsShadowedPointer(Value memory) const {
+  const Cell *pointer = graph.find(memory);
+  return pointer && llvm::any_of(pointer->targets, [&](const Target &target) {
+           const Slot *word = graph.findSlot(*target.object, target.offsets, 8);
+           return target.object->shadowed && word && word->cell.hasShadow();
+         });
+}
+
+const Problem *ActivityAnalysis::problem(Operation *op) const {
+  auto found = problems.find(op);
+  return found == problems.end() ? nullptr : &found->second;
+}
+
+const Cell *ActivityAnalysis::activeInput(Operation *op) const {
+  for (Value operand : op->getOperands())
+    if (const Cell *cell = graph.find(operand); cell && cell->isActive())
+      return cell;
+  for (Value operand : op->getOperands())
+    if (const Cell *cell = graph.find(operand))
+      if (const Cell *data = reachableActiveData(*cell))
+        return data;
+  return nullptr;
+}
+
+void ActivityAnalysis::explain(const Cell *cell, Diagnostic &diagnostic) const {
+  if (!cell)
+    return;
+  SmallVector<std::pair<Location, StringRef>> steps;
+  for (; cell->source; cell = cell->source) {
+    Location where = cell->reason->getLoc();
+    if (!where->findInstanceOf<FileLineColLoc>() ||
+        (!steps.empty() && steps.back().first == where))
+      continue;
+    StringRef verb = !cell->type           ? "is stored"
+                     : !cell->source->type ? "is loaded"
+                                           : "flows on";
+    steps.emplace_back(where, verb);
+  }
+
+  func::FuncOp root = graph.root;
+  for (BlockArgument argument : root.getArguments()) {
+    const Cell *input = graph.find(argument);
+    auto holds = [&](Object *object) {
+      return object->origin == Origin::Duplicated &&
+             &object->slots.front().cell == cell;
+    };
+    if (input == cell || llvm::any_of(reachable(input->targets), holds)) {
+      diagnostic.attachNote(root.getLoc())
+          << "the active data starts at argument "
+          << argument.getArgNumber() + 1 << " of '" << sourceName(root) << "'";
+      break;
+    }
+  }
+  // The ends of a long chain say the most.
+  constexpr size_t shownAtEachEnd = 3;
+  for (auto [i, step] : llvm::enumerate(llvm::reverse(steps)))
+    if (i < shownAtEachEnd || i + shownAtEachEnd >= steps.size())
+      diagnostic.attachNote(step.first) << "it " << step.second << " here";
+}

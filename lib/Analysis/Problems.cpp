@@ -1,0 +1,445 @@
+// Finds the places where a derivative would vanish unnoticed: unknown code that
+// active data reaches, bits that return to a float, and memory without a shadow
+// that is read back.
+
+#include "Analysis/ActivityAnalysis.h"
+#include "Dialect/StageAttributes.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+using Origin = Object::Origin;
+
+static uint64_t mantissaBits(const Cell &cell) {
+  switch (cell.floatKind()) {
+  case kinds::F64:
+    return (uint64_t{1} << 52) - 1;
+  case kinds::F32:
+    return cell.size == 4 ? 0x7fffff : 0x7fffff007fffff;
+  default:
+    return ~uint64_t{0};
+  }
+}
+
+namespace {
+class ProblemFinder {
+public:
+  explicit ProblemFinder(FlowGraph &graph) : graph(graph) {}
+
+  DenseMap<Operation *, Problem> run(ArrayRef<Activity> results) {
+    markPlainIntegers();
+    do {
+      changed = false;
+      for (const Edge &edge : graph.edges)
+        propagate(edge);
+    } while (changed);
+    for (const Edge &edge : graph.edges)
+      check(edge);
+    Operation *exit = graph.root.getBody().front().getTerminator();
+    for (auto [result, activity] : llvm::zip(exit->getOperands(), results))
+      if (isDifferentiated(activity))
+        reportDropped(graph.cell(result));
+    for (Operation *op : graph.opaqueOps)
+      checkOpaque(op);
+    for (Operation *op : graph.customCalls)
+      checkActiveGlobals(op, "has a custom rule");
+    return std::move(problems);
+  }
+
+private:
+  using Visitor = function_ref<void(Object &, Slot &)>;
+  void forSlots(const Cell &pointer, int64_t size, Visitor visit) {
+    for (const Target &target : pointer.targets)
+      if (target.object->origin != Origin::Function)
+        visit(*target.object, graph.slot(*target.object, target.offsets, size));
+  }
+
+  template <typename T>
+  void fill(T &fact, T value) {
+    if (value && !fact) {
+      fact = value;
+      changed = true;
+    }
+  }
+
+  void scramble(Cell &cell, uint64_t bits, Operation *op) {
+    if (cell.frozen || !(bits & ~cell.scrambled))
+      return;
+    cell.scrambled |= bits;
+    fill(cell.scrambledBy, op);
+    changed = true;
+  }
+
+  void passDropped(const Cell &from, Cell &to, bool surely = true) {
+    if (to.frozen || !from.droppedBy)
+      return;
+    if (surely && from.surelyDropped && !to.surelyDropped)
+      to.droppedBy = nullptr;
+    fill(to.droppedBy, from.droppedBy);
+    fill(to.surelyDropped, surely && from.surelyDropped);
+  }
+
+  void pass(const Cell &from, Cell &to) {
+    scramble(to, from.scrambled, from.scrambledBy);
+    fill(to.addressLostBy, from.addressLostBy);
+  }
+
+  /// A slot that is given integers which no varied value has a part in.
+  void markPlainIntegers() {
+    DenseSet<const Cell *> derived;
+    for (size_t known = ~size_t{0}; known != derived.size();) {
+      known = derived.size();
+      for (const Edge &edge : graph.edges)
+        if ((edge.kind == Edge::Bits || edge.kind == Edge::Copy) &&
+            (edge.from->varied || derived.contains(edge.from)))
+          derived.insert(edge.to);
+    }
+    for (const Edge &edge : graph.edges)
+      if (edge.kind == Edge::Store && !isFloatLike(edge.from->type) &&
+          !edge.from->varied && !derived.contains(edge.from))
+        forSlots(*edge.to, edge.from->size,
+                 [](Object &, Slot &slot) { slot.cell.plainInteger = true; });
+  }
+
+  void moveBits(const Edge &edge) {
+    const Cell &from = *edge.from;
+    Cell &to = *edge.to;
+    bool isIdiom =
+        from.isActive() && to.isActive() &&
+        (edge.move.idiomWidths & (from.floatKind() == kinds::F32 ? 32 : 64));
+    uint64_t bits = from.scrambled;
+    if (from.floatBits && !isIdiom)
+      bits |= mantissaBits(from);
+    // Lanes packed into a wider integer may be integers too.
+    if (isIdiom && from.size == to.size && edge.move.shift == 0) {
+      fill(to.floatBits, from.floatBits);
+      fill(to.punned, from.punned);
+    }
+    int shift = edge.move.shift;
+    if (edge.size < 0)
+      bits = bits ? ~uint64_t{0} : 0;
+    else
+      bits = (shift < 0 ? bits >> -shift : bits << shift) & edge.move.mask;
+    scramble(to, bits, from.scrambledBy ? from.scrambledBy : edge.op);
+    fill(to.addressLostBy, from.hasShadow() ? edge.op : from.addressLostBy);
+    passDropped(from, to);
+  }
+
+  void copy(const Edge &edge) {
+    const Cell &from = *edge.from;
+    Cell &to = *edge.to;
+    pass(from, to);
+    passDropped(from, to);
+    if (isFloatLike(to.type) || !from.isActive())
+      return;
+    bool punned =
+        from.punned || (isFloatLike(from.type) && from.computedKinds &&
+                        !(from.kinds & kinds::Pointer));
+    if (to.isActive()) {
+      fill(to.floatBits, punned || from.floatBits);
+      fill(to.punned, punned);
+    } else if (punned || from.floatBits) {
+      scramble(to, ~uint64_t{0}, edge.op);
+    }
+  }
+
+  void load(const Edge &edge) {
+    Cell &value = *edge.to;
+    passDropped(*edge.from, value);
+    forSlots(*edge.from, value.size, [&](Object &object, Slot &own) {
+      bool onlyFloats = value.isActive() && !kinds::of(value.type) &&
+                        !(value.kinds & kinds::Pointer);
+      for (Slot *other : own.overlapping) {
+        bool surely = other == &own || own.coincides(*other);
+        if (surely)
+          pass(other->cell, value);
+        onlyFloats &= other->untyped || (surely && !other->cell.plainInteger &&
+                                         other->cell.size == value.size);
+        Operation *store = other->cell.droppedBy;
+        if (store && (object.isOwn() || graph.mayFollow(store, edge.op)) &&
+            (surely || other->untyped || (value.kinds & other->cell.kinds)))
+          passDropped(other->cell, value,
+                      edge.from->targets.size() == 1 ||
+                          !edge.from->hasShadow());
+      }
+      fill(value.floatBits, onlyFloats);
+    });
+  }
+
+  /// Notes that `op` puts active data where there is no shadow for it.
+  void drop(Cell &slot, Object &object, const Edge &edge) {
+    if (object.inactive || object.readOnly || object.origin < Origin::Constant)
+      return;
+    // Of several stores, the first is the one that most loads follow.
+    if (slot.droppedBy &&
+        graph.span(edge.op).first < graph.span(slot.droppedBy).first)
+      slot.droppedBy = nullptr;
+    fill(slot.droppedBy, edge.op);
+    fill(slot.surelyDropped, !edge.to->hasShadow());
+  }
+
+  void store(const Edge &edge) {
+    const Cell &value = *edge.from;
+    forSlots(*edge.to, value.size, [&](Object &object, Slot &own) {
+      pass(value, own.cell);
+      passDropped(value, own.cell);
+      if (value.isActive() || (value.hasShadow() && isMemoryType(value.type) &&
+                               reachableActiveData(value)))
+        drop(own.cell, object, edge);
+    });
+  }
+
+  void copyMemory(const Edge &edge) {
+    for (const Target &source : edge.from->targets)
+      for (size_t i = 0; i < source.object->slots.size(); ++i) {
+        Slot &slot = source.object->slots[i];
+        bool carries = !edge.from->frozen &&
+                       (holdsActiveData(slot) || slot.cell.hasShadow());
+        bool dropped = slot.cell.droppedBy &&
+                       (source.object->isOwn() ||
+                        graph.mayFollow(slot.cell.droppedBy, edge.op));
+        if ((!carries && !dropped && !slot.cell.scrambled) ||
+            !mayOverlap(source.offsets, edge.size, slot.offsets,
+                        slot.cell.size))
+          continue;
+        for (const Target &target : edge.to->targets) {
+          Offsets block = target.offsets + Offsets::elements(1, edge.size);
+          Cell &there = graph.slot(*target.object, block, 1, true).cell;
+          if (carries)
+            drop(there, *target.object, edge);
+          if (dropped)
+            passDropped(slot.cell, there);
+          if (slot.cell.scrambled)
+            for (Slot &other : target.object->slots)
+              if (other.cell.size == slot.cell.size &&
+                  mayOverlap(slot.offsets + -source.offsets + target.offsets, 1,
+                             other.offsets, 1))
+                pass(slot.cell, other.cell);
+        }
+      }
+  }
+
+  void propagate(const Edge &edge) {
+    switch (edge.kind) {
+    case Edge::Compute:
+      return passDropped(*edge.from, *edge.to);
+    case Edge::Offset:
+      fill(edge.to->addressLostBy, edge.from->addressLostBy);
+      return passDropped(*edge.from, *edge.to);
+    case Edge::Copy:
+      return copy(edge);
+    case Edge::Bits:
+      return moveBits(edge);
+    case Edge::Load:
+      return load(edge);
+    case Edge::Store:
+      return store(edge);
+    case Edge::CopyMemory:
+      return copyMemory(edge);
+    default:
+      return;
+    }
+  }
+
+  void report(Operation *op, Problem problem) {
+    auto [known, isNew] = problems.try_emplace(op, problem);
+    if (!isNew && known->second.isWarning)
+      known->second = std::move(problem);
+  }
+
+  void reportDropped(const Cell &cell) {
+    Operation *store = cell.droppedBy;
+    if (!store)
+      return;
+    const Cell *cause = nullptr;
+    for (Value operand : store->getOperands())
+      if (graph.cell(operand).varied)
+        cause = &graph.cell(operand);
+    report(store,
+           {(Twine("active data ") + (cell.surelyDropped ? "is" : "may be") +
+             " stored in memory that has no shadow (it is const, or reached "
+             "from a global), and what is read back feeds an active result; "
+             "pass that memory as dup (enzyme_dup) with a shadow, or use "
+             "stop-gradient (an inactive function) if no derivative is wanted")
+                .str(),
+            cause, nullptr, "", !cell.surelyDropped});
+  }
+
+  void reportScrambled(Operation *op, const Cell &bits) {
+    report(op,
+           {"mantissa bits of an active float return to a float through "
+            "integer arithmetic, which has no derivative; compute the value "
+            "with floating-point operations, or give this function a custom "
+            "rule",
+            bits.varied ? &bits : nullptr, bits.scrambledBy,
+            "the bits are changed here"});
+  }
+
+  void checkStore(const Edge &edge) {
+    const Cell &value = *edge.from;
+    forSlots(*edge.to, value.size, [&](Object &object, Slot &own) {
+      if (object.origin == Origin::Duplicated)
+        reportDropped(value);
+      if (!value.varied || kinds::of(value.type) || !object.shadowed)
+        return;
+      bool dense = own.offsets.stride <= value.size;
+      for (Slot *other : own.overlapping) {
+        Kinds floats = other->cell.floatKind();
+        if (dense && !value.isActive() && value.size < other->cell.size &&
+            floats && !(floats & kinds::fitting(value.size)))
+          report(edge.op, {"an active float is copied in pieces smaller than "
+                           "itself (bytes or narrow integers); copy it whole, "
+                           "or with memcpy",
+                           &value});
+      }
+      if (value.isActive() && !llvm::has_single_bit(value.floatKind()))
+        report(edge.op,
+               {"this integer copies floats of more than one width, "
+                "and their derivatives cannot be told apart; copy them "
+                "under their own type",
+                &value});
+    });
+  }
+
+  void check(const Edge &edge) {
+    switch (edge.kind) {
+    case Edge::Convert:
+      if (edge.from->scrambled || edge.from->punned)
+        reportScrambled(edge.op, *edge.from);
+      return;
+    case Edge::Copy:
+      if (edge.from->unknownAddress && edge.from->addressLostBy)
+        report(edge.op,
+               {"the address of active memory is rebuilt by integer arithmetic "
+                "that cannot be followed; keep it as a pointer, or only add "
+                "offsets and tag bits to it",
+                nullptr, edge.from->addressLostBy,
+                "the address is taken apart here"});
+      if (isFloatLike(edge.to->type) && !isFloatLike(edge.from->type) &&
+          edge.from->scrambled)
+        reportScrambled(edge.op, *edge.from);
+      return;
+    case Edge::Load:
+      if (isFloatLike(edge.to->type) && edge.to->scrambled)
+        reportScrambled(edge.op, *edge.to);
+      return checkInitializers(edge);
+    case Edge::Store:
+      return checkStore(edge);
+    case Edge::CopyMemory:
+      for (const Target &target : edge.to->targets)
+        if (target.object->origin == Origin::Duplicated)
+          for (const Slot &slot : target.object->slots)
+            reportDropped(slot.cell);
+      return;
+    default:
+      return;
+    }
+  }
+
+  /// The shadow of a global starts as zero, so it lacks the shadows of the
+  /// addresses that its initializer holds.
+  void checkInitializers(const Edge &edge) {
+    for (const Target &holder : edge.from->targets)
+      for (const Target &target : edge.to->targets)
+        if (target.object->origin == Origin::Global &&
+            target.object->shadowed && target.object->parent == holder.object)
+          report(edge.op,
+                 {("the global '" + sourceName(target.object->site) +
+                   "' receives active data and is also reached through the "
+                   "initializer of '" +
+                   sourceName(holder.object->site) +
+                   "'; name it directly, or pass it as a dup argument")
+                      .str()});
+  }
+
+  Operation *calleeOf(Operation *op) {
+    auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee");
+    return name ? graph.symbols.lookup(name.getAttr()) : nullptr;
+  }
+
+  std::string describeUnknown(Operation *op) {
+    if (Operation *callee = calleeOf(op)) {
+      auto hint = callee->getAttrOfType<StringAttr>(attr::bodyHint);
+      return ("active data reaches '" + sourceName(callee) +
+              "', which has no body here that can be differentiated; " +
+              (hint ? hint.getValue() : "supply its body") +
+              ", give it a custom rule, or mark it inactive")
+          .str();
+    }
+    if (isa<CallOpInterface>(op))
+      return "active data reaches an indirect call whose callee is none of the "
+             "functions with a body here; define the callee in this module (or "
+             "link with -flto), or call it through an inactive function";
+    std::string name = op->getName().getStringRef().str();
+    if (auto intrinsic = dyn_cast<LLVM::CallIntrinsicOp>(op))
+      name = intrinsic.getIntrin();
+    return "active data reaches '" + name +
+           "', which has no derivative rule; rewrite it with other operations, "
+           "move it into a function with a custom rule, or implement "
+           "DifferentiableOpInterface for it";
+  }
+
+  void checkOpaque(Operation *op) {
+    if (op->getParentOfType<func::FuncOp>()->hasAttr(attr::inactive))
+      return;
+    Operation *callee = calleeOf(op);
+    if (callee && callee->hasAttr(attr::inactive))
+      return;
+    // What its regions use reaches it too.
+    op->walk([&](Operation *user) {
+      for (Value operand : user->getOperands()) {
+        const Cell &cell = graph.cell(operand);
+        const Cell *cause = cell.isActive() ? &cell : reachableActiveData(cell);
+        if (cause)
+          report(op, {describeUnknown(op), cause});
+      }
+      for (Value result : user->getResults())
+        if (user != op && graph.cell(result).hasShadow())
+          report(op, {describeUnknown(op)});
+    });
+    if (isa<CallOpInterface>(op) && !isMemoryEffectFree(op))
+      checkActiveGlobals(op, "has no body here");
+  }
+
+  /// Code that we cannot see may name a global, or call back to one who does.
+  void checkActiveGlobals(Operation *op, StringRef why) {
+    bool callsBack = llvm::any_of(op->getOperands(), [&](Value operand) {
+      return llvm::any_of(graph.cell(operand).targets,
+                          [](const Target &target) {
+                            return target.object->origin == Origin::Function;
+                          });
+    });
+    Operation *callee = calleeOf(op);
+    for (Object &object : graph.objects) {
+      if (object.origin != Origin::Global || !object.shadowed)
+        continue;
+      auto global = dyn_cast<LLVM::GlobalOp>(object.site);
+      bool hidden = object.site->hasAttr(attr::fileLocal) ||
+                    object.site->hasAttr(attr::generated) ||
+                    (global ? global.getLinkage() == LLVM::Linkage::Internal ||
+                                  global.getLinkage() == LLVM::Linkage::Private
+                            : cast<SymbolOpInterface>(object.site).isPrivate());
+      if (hidden && !callsBack)
+        continue;
+      report(op,
+             {("'" + (callee ? sourceName(callee) : "the callee") + "' " + why +
+               ", and may use the global '" + sourceName(object.site) +
+               "', which holds active data; make the global static, or "
+               "mark one of the two inactive")
+                  .str(),
+              nullptr, nullptr, "", graph.customCalls.contains(op)});
+    }
+  }
+
+  FlowGraph &graph;
+  DenseMap<Operation *, Problem> problems;
+  bool changed = false;
+};
+} // namespace
+
+DenseMap<Operation *, Problem> ad::findProblems(FlowGraph &graph,
+                                                ArrayRef<Activity> results) {
+  return ProblemFinder(graph).run(results);
+}

@@ -1,0 +1,331 @@
+// Propagates facts along the edges of a flow graph until nothing changes.
+// Targets and activity go with the data. Kinds go both ways, because what a
+// copy is used as tells what its source holds.
+
+#include "Analysis/FlowGraph.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+using Origin = Object::Origin;
+
+/// Deeper levels of the caller's linked data share the objects above them.
+constexpr unsigned maxExternalDepth = 4;
+/// Block copies that shift slots could otherwise make new ones for ever.
+constexpr unsigned maxGeneration = 6;
+constexpr size_t maxCopiedSlots = 512;
+
+namespace {
+class Solver {
+public:
+  explicit Solver(FlowGraph &graph) : graph(graph) {}
+
+  void run() {
+    do {
+      changed = false;
+      size_t slots = graph.slotCount;
+      for (const Edge &edge : graph.edges)
+        apply(edge);
+      for (const Edge &edge : llvm::reverse(graph.edges))
+        apply(edge);
+      changed |= slots != graph.slotCount;
+    } while (changed);
+  }
+
+private:
+  void vary(const Cell &from, Cell &to, Operation *reason) {
+    if (!from.varied || to.varied || to.frozen)
+      return;
+    to.varied = changed = true;
+    to.reason = reason;
+    to.source = &from;
+  }
+
+  void passKinds(const Cell &from, Cell &to, Kinds allowed = 0xff) {
+    allowed &= kinds::fitting(to.size);
+    Kinds all = to.kinds | (from.kinds & allowed);
+    Kinds computed = to.computedKinds | (from.computedKinds & allowed);
+    changed |= all != to.kinds || computed != to.computedKinds;
+    to.kinds = all;
+    to.computedKinds = computed;
+  }
+
+  void passTargets(const Cell &from, Cell &to, Offsets shift = {}) {
+    if (to.type && to.size < 8)
+      return;
+    for (size_t i = 0; i < from.targets.size(); ++i) {
+      Target target = from.targets[i];
+      changed |= addTarget(to, *target.object, target.offsets + shift);
+    }
+  }
+
+  /// The slots that an access of `size` bytes through `pointer` touches.
+  SmallVector<std::pair<Object *, Slot *>, 2> touch(const Cell &pointer,
+                                                    int64_t size) {
+    SmallVector<std::pair<Object *, Slot *>, 2> touched;
+    for (const Target &target : pointer.targets)
+      if (target.object->origin != Origin::Function)
+        touched.emplace_back(target.object,
+                             &graph.slot(*target.object, target.offsets, size));
+    return touched;
+  }
+
+  /// What a typed value exchanges with a slot that may overlap its own. A float
+  /// is not taken for a pointer, or the reverse, on imprecise offsets alone.
+  static Kinds exchanged(const Cell &value, const Slot &own,
+                         const Slot &other) {
+    Kinds byType = kinds::of(value.type);
+    if (!byType || &own == &other || own.coincides(other))
+      return 0xff;
+    return byType == kinds::Pointer ? kinds::Pointer : kinds::Floats;
+  }
+
+  void load(const Edge &edge) {
+    Cell &value = *edge.to;
+    for (auto [object, own] : touch(*edge.from, value.size)) {
+      passKinds(value, own->cell, evidence(value));
+      addInitialTarget(*object, *own, edge.op);
+      for (Slot *other : own->overlapping) {
+        Kinds allowed = exchanged(value, *own, *other);
+        passKinds(other->cell, value, allowed);
+        if (allowed & kinds::Pointer)
+          passTargets(other->cell, value);
+        if (allowed & kinds::Floats)
+          vary(other->cell, value, edge.op);
+      }
+    }
+  }
+
+  void store(const Edge &edge) {
+    Cell &value = *edge.from;
+    for (auto [object, own] : touch(*edge.to, value.size)) {
+      passKinds(value, own->cell, evidence(value));
+      passTargets(value, own->cell);
+      // Memory without a shadow drops the derivative; findProblems follows
+      // that.
+      if (object->origin <= Origin::Duplicated)
+        vary(value, own->cell, edge.op);
+      for (Slot *other : own->overlapping)
+        passKinds(other->cell, value, exchanged(value, *own, *other));
+    }
+  }
+
+  /// The kinds that a value vouches for: a double that arithmetic shows to be a
+  /// double says nothing of floats that seem to overlap it.
+  static Kinds evidence(const Cell &value) {
+    if (!isFloatLike(value.type))
+      return 0xff;
+    return value.floatKind() | kinds::Pointer;
+  }
+
+  /// A pointer in memory that the request finds leads to more such memory.
+  void addInitialTarget(Object &object, Slot &slot, Operation *site) {
+    if (object.isOwn() || slot.hasInitialTarget ||
+        !(slot.cell.kinds & kinds::Pointer))
+      return;
+    slot.hasInitialTarget = changed = true;
+    for (Slot *other : slot.overlapping)
+      if (other != &slot && other->hasInitialTarget &&
+          !other->cell.targets.empty())
+        return passTargets(other->cell, slot.cell);
+
+    Object *child = nullptr;
+    unsigned depth = 0;
+    for (Object *above = &object; above && above->isExternal() && !child;
+         above = above->parent, ++depth)
+      if (above->site == site)
+        child = above;
+    if (!child && depth >= maxExternalDepth)
+      child = &object;
+    if (!child) {
+      child = &graph.newObject(
+          object.isExternal() ? object.origin : Origin::Foreign, site);
+      child->parent = &object;
+      child->inactive = object.inactive;
+    }
+    addTarget(slot.cell, *child, Offsets::exactly(0));
+  }
+
+  /// Calls `visit` with each slot in the `size` bytes at `near`, and with its
+  /// counterpart at `far`.
+  void pairSlots(const Target &near, const Target &far, int64_t size,
+                 function_ref<bool(const Slot &)> wanted,
+                 function_ref<void(Slot &, Slot &)> visit) {
+    for (size_t i = 0, end = near.object->slots.size(); i < end; ++i) {
+      Slot &slot = near.object->slots[i];
+      Offsets inside = slot.offsets + -near.offsets;
+      int64_t width = slot.cell.size;
+      if (!wanted(slot) || !inside.meets(1 - width, size - 1))
+        continue;
+      inside = inside.meets(0, size - 1) ? inside.within(0, size - 1)
+                                         : inside.within(1 - width, size - 1);
+      Offsets there = inside + far.offsets;
+      if (near.object == far.object)
+        there = there.join(slot.offsets);
+      if (slot.generation >= maxGeneration ||
+          far.object->slots.size() > maxCopiedSlots)
+        there = there.join(Offsets::multiples(8));
+      if (!there.isExact() && (near.object == far.object || slot.generation))
+        there = there + Offsets::multiples(unbounded(there) ? there.stride : 0);
+      size_t before = graph.slotCount;
+      Slot &counterpart = graph.slot(*far.object, there, width, slot.untyped);
+      if (graph.slotCount != before)
+        counterpart.generation = slot.generation + 1;
+      visit(slot, counterpart);
+    }
+  }
+
+  static bool unbounded(const Offsets &offsets) {
+    return offsets.high == Offsets::limit || offsets.low == -Offsets::limit;
+  }
+
+  void copyMemory(const Edge &edge) {
+    if (edge.size == 0)
+      return;
+    bool frozen = edge.from->frozen;
+    auto sources = edge.from->targets, targets = edge.to->targets;
+    for (const Target &source : sources)
+      for (const Target &target : targets) {
+        if (source.object->origin == Origin::Function ||
+            target.object->origin == Origin::Function)
+          continue;
+        auto hasFacts = [](const Slot &slot) {
+          return slot.cell.kinds || slot.cell.varied ||
+                 !slot.cell.targets.empty();
+        };
+        pairSlots(source, target, edge.size, hasFacts,
+                  [&](Slot &from, Slot &to) {
+                    passKinds(from.cell, to.cell);
+                    passTargets(from.cell, to.cell);
+                    if (!frozen && target.object->origin <= Origin::Duplicated)
+                      vary(from.cell, to.cell, edge.op);
+                  });
+        auto hasKinds = [](const Slot &slot) { return slot.cell.kinds != 0; };
+        pairSlots(target, source, edge.size, hasKinds,
+                  [&](Slot &to, Slot &from) {
+                    passKinds(to.cell, from.cell);
+                    addInitialTarget(*source.object, from, edge.op);
+                  });
+      }
+  }
+
+  void moveBits(const Edge &edge) {
+    Kinds idiom = (edge.move.idiomWidths & 32 ? kinds::F32 : 0) |
+                  (edge.move.idiomWidths & 64 ? kinds::F64 : 0);
+    passKinds(*edge.from, *edge.to, idiom);
+    passKinds(*edge.to, *edge.from, idiom);
+    if (edge.from->kinds & idiom)
+      vary(*edge.from, *edge.to, edge.op);
+  }
+
+  /// A custom rule may read and write anything in the objects that it is given.
+  void custom(const Edge &edge) {
+    for (const Target &target : edge.from->targets)
+      for (Slot &slot : target.object->slots)
+        vary(slot.cell, *edge.to, edge.op);
+    if (isFloatLike(edge.from->type) && isFloatLike(edge.to->type) &&
+        edge.to->computedKinds == 0)
+      vary(*edge.from, *edge.to, edge.op);
+    for (const Target &target : edge.to->targets)
+      if (target.object->origin <= Origin::Global && !target.object->readOnly)
+        vary(*edge.from, untypedSlot(*target.object), edge.op);
+  }
+
+  Cell &untypedSlot(Object &object) {
+    return graph.slot(object, Offsets::multiples(1), 1, true).cell;
+  }
+
+  void apply(const Edge &edge) {
+    switch (edge.kind) {
+    case Edge::Compute:
+      return vary(*edge.from, *edge.to, edge.op);
+    case Edge::Copy:
+      passKinds(*edge.from, *edge.to);
+      passKinds(*edge.to, *edge.from);
+      passTargets(*edge.from, *edge.to);
+      return vary(*edge.from, *edge.to, edge.op);
+    case Edge::Bits:
+      return moveBits(edge);
+    case Edge::Offset:
+      passKinds(*edge.to, *edge.from, kinds::Pointer);
+      return passTargets(*edge.from, *edge.to, edge.offsets);
+    case Edge::Load:
+      return load(edge);
+    case Edge::Store:
+      return store(edge);
+    case Edge::CopyMemory:
+      return copyMemory(edge);
+    case Edge::Custom:
+      return custom(edge);
+    case Edge::Opaque:
+      // Unknown code may leave pointers to its own memory.
+      for (const Target &target : edge.to->targets)
+        if (target.object->isOwn())
+          passTargets(*edge.from, untypedSlot(*target.object));
+      return;
+    case Edge::InactiveWrite:
+      // A library object may move its contents to a buffer of its own.
+      for (auto [object, slot] : touch(*edge.to, 8))
+        if (llvm::any_of(slot->overlapping, [](Slot *other) {
+              return other->cell.kinds & kinds::Pointer;
+            }))
+          passTargets(*edge.from, slot->cell);
+      return;
+    case Edge::Convert:
+    case Edge::Overwrite:
+    case Edge::Free:
+      return;
+    }
+  }
+
+  FlowGraph &graph;
+  bool changed = false;
+};
+} // namespace
+
+/// A word that goes from one of the caller's objects to another without ever
+/// being looked at may be a float or a pointer.
+static bool assumeUnknownWords(FlowGraph &graph) {
+  bool changed = false;
+  for (const Edge &edge : graph.edges) {
+    Cell *value = edge.from;
+    if (edge.kind != Edge::Store || !value->varied || value->kinds ||
+        value->size % 8 != 0 || isa<MemRefType>(edge.to->type))
+      continue;
+    if (llvm::any_of(edge.to->targets, [](const Target &target) {
+          return target.object->origin == Origin::Duplicated;
+        })) {
+      value->kinds = kinds::F64 | kinds::Pointer;
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+/// An integer of unknown origin that is made a pointer leads to memory without
+/// a shadow.
+static bool assumeForeignTargets(FlowGraph &graph) {
+  bool changed = false;
+  Object *unknown = nullptr;
+  for (const Edge &edge : graph.edges) {
+    if (edge.kind != Edge::Copy || !edge.from->targets.empty() ||
+        edge.from->size != 8 || edge.from->isActive() ||
+        !isMemoryType(edge.to->type) || kinds::of(edge.from->type) ||
+        edge.op->getNumOperands() != 1 ||
+        matchPattern(edge.op->getOperand(0), m_Constant()))
+      continue;
+    if (!unknown)
+      unknown = &graph.newObject(Origin::Foreign, edge.op);
+    edge.from->unknownAddress = true;
+    changed |= addTarget(*edge.from, *unknown, Offsets::multiples(1));
+  }
+  return changed;
+}
+
+void ad::solve(FlowGraph &graph) {
+  do
+    Solver(graph).run();
+  while (graph.addPossibleCallees() || assumeUnknownWords(graph) ||
+         assumeForeignTargets(graph));
+}

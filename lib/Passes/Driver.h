@@ -1,0 +1,33 @@
+// The code that takes the place of a request.
+
+#ifndef AD_LIB_PASSES_DRIVER_H
+#define AD_LIB_PASSES_DRIVER_H
+
+#include "Passes/Stages.h"
+
+namespace mlir::ad {
+
+/// The sweeps of a request once its tape is planned.
+struct PlannedSweeps {
+  /// Takes the tape, the arguments and their shadows. Returns the results, then
+  /// `residuals` values.
+  func::FuncOp primal;
+  /// Each takes the residuals, the `passed` arguments of `primal`, and tangents
+  /// or adjoints. Either may be null.
+  func::FuncOp tangent, adjoint;
+  unsigned residuals = 0;
+  SmallVector<unsigned> passed;
+  /// The tape depends on the shadows that the primal sweep was given.
+  bool recordsShadows = false;
+};
+
+void replaceForwardRequest(const Request &request, func::FuncOp derivative,
+                           SymbolTable &symbols);
+
+LogicalResult replaceTapedRequest(const Request &request,
+                                  const PlannedSweeps &sweeps,
+                                  SymbolTable &symbols);
+
+} // namespace mlir::ad
+
+#endif // AD_LIB_PASSES_DRIVER_H

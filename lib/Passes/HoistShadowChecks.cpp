@@ -1,0 +1,69 @@
+// Moves the run-time tests for missing shadows out of loops, where they would
+// stop vectorisation. A loop gets one extra version, for when all tests pass.
+
+#include "Passes/Stages.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/PatternMatch.h"
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+static void takeThenArm(scf::IfOp check) {
+  Operation *yield = check.thenYield();
+  check->replaceAllUsesWith(yield->getOperands());
+  yield->erase();
+  check->getBlock()->getOperations().splice(check->getIterator(),
+                                            check.thenBlock()->getOperations());
+  check.erase();
+}
+
+static void versionLoop(Operation *loop) {
+  SmallVector<scf::IfOp> checks;
+  llvm::SetVector<Value> conditions;
+  loop->walk([&](scf::IfOp check) {
+    Value condition = check.getCondition();
+    if (check->hasAttr(attr::shadowCheck) &&
+        !loop->isAncestor(condition.getParentBlock()->getParentOp())) {
+      checks.push_back(check);
+      conditions.insert(condition);
+    }
+  });
+  if (checks.empty())
+    return;
+
+  ImplicitLocOpBuilder b(loop->getLoc(), loop);
+  Value all;
+  // A pointer that the loop would not have used may be undefined.
+  for (Value condition : conditions) {
+    condition = LLVM::FreezeOp::create(b, condition);
+    all = all ? arith::AndIOp::create(b, all, condition) : condition;
+  }
+  auto choice = scf::IfOp::create(b, loop->getResultTypes(), all, true, true);
+  loop->replaceAllUsesWith(choice);
+  b.setInsertionPointToEnd(choice.elseBlock());
+  Operation *general = b.clone(*loop);
+  general->walk([](scf::IfOp check) { check->removeAttr(attr::shadowCheck); });
+  scf::YieldOp::create(b, general->getResults());
+  b.setInsertionPointToEnd(choice.thenBlock());
+  loop->moveBefore(scf::YieldOp::create(b, loop->getResults()));
+  llvm::for_each(checks, takeThenArm);
+}
+
+static void versionLoopsIn(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(block)) {
+    if (isa<scf::ForOp, scf::WhileOp>(op))
+      versionLoop(&op);
+    for (Region &region : op.getRegions())
+      llvm::for_each(region, versionLoopsIn);
+  }
+}
+
+void ad::hoistShadowChecks(ModuleOp module) {
+  for (auto function : module.getOps<func::FuncOp>())
+    if (function->hasAttr(attr::generated))
+      llvm::for_each(function.getBody(), versionLoopsIn);
+}

@@ -1,0 +1,299 @@
+// The linearize stage: copies each function of a request, and after each op
+// that meets active data applies the op's forward rule.
+
+#include "Driver.h"
+#include "Linearizer.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+Linearization::Function Linearization::declare(func::FuncOp source,
+                                               Companions arguments,
+                                               Companions results) {
+  func::FuncOp derivative = createDerivedFunction(
+      source, "forward", arguments.types, results.types, symbols);
+  setCount(derivative, attr::tangentArgs, arguments.tangents);
+  setCount(derivative, attr::tangentResults, results.tangents);
+  for (size_t i :
+       llvm::seq<size_t>(source.getNumArguments(),
+                         arguments.types.size() - arguments.tangents))
+    derivative.setArgAttr(i, attr::shadow, UnitAttr::get(source.getContext()));
+  return functions[source] = {derivative, std::move(arguments),
+                              std::move(results)};
+}
+
+Linearizer::Linearizer(Linearization &whole, func::FuncOp source)
+    : RuleBuilder(source.getLoc(), source.getContext()), whole(whole),
+      analysis(whole.analysis), source(source) {}
+
+LogicalResult Linearizer::run() {
+  Linearization::Function function = whole.functions[source];
+  setInsertionPointToEnd(&function.derivative.front());
+  bind(source.getArguments(), function.arguments,
+       function.derivative.getArguments());
+  // A null shadow would stop being null at the first offset.
+  if (source == analysis.getGraph().root)
+    for (unsigned i : function.arguments.shadowed)
+      for (lane = 0; lane < whole.request.width; ++lane)
+        if (Value argument = source.getArgument(i);
+            isa<LLVM::LLVMPointerType>(argument.getType()))
+          setShadow(argument, orPrimal(shadow(argument), primal(argument)));
+  if (failed(linearizeBlock(source.front())))
+    return failure();
+  current = source.front().getTerminator();
+  setLoc(current->getLoc());
+  func::ReturnOp::create(*this,
+                         gather(current->getOperands(), function.results));
+  return failure(hasFailed);
+}
+
+Value Linearizer::shadow(Value value) {
+  Value known = shadows.lookup({value, lane});
+  return known ? known : primal(value);
+}
+
+void Linearizer::setTangent(Value value, Value tangent) {
+  Type type = tangentType(value);
+  if (!tangent || !type)
+    return;
+  if (getElementTypeOrSelf(type) != getElementTypeOrSelf(tangent))
+    hasFailed |= failed(refuse(
+        "the bits of an active float are reinterpreted as a float of another "
+        "width, which has no derivative; convert the value instead"));
+  else
+    tangents[{value, lane}] = reshape(tangent, type);
+}
+
+Companions Linearizer::companions(ValueRange values) {
+  Companions shape;
+  unsigned width = whole.request.width;
+  llvm::append_range(shape.types, values.getTypes());
+  for (auto [i, value] : llvm::enumerate(values))
+    if (hasShadow(value)) {
+      shape.shadowed.push_back(i);
+      shape.types.append(width, value.getType());
+    }
+  for (auto [i, value] : llvm::enumerate(values))
+    if (Type type = tangentType(value)) {
+      shape.active.emplace_back(i, type);
+      shape.types.append(width, type);
+      shape.tangents += width;
+    }
+  return shape;
+}
+
+SmallVector<Value> Linearizer::gather(ValueRange values,
+                                      const Companions &shape) {
+  llvm::SaveAndRestore keep(lane);
+  SmallVector<Value> built =
+      llvm::map_to_vector(values, [&](Value value) { return primal(value); });
+  for (unsigned i : shape.shadowed)
+    for (lane = 0; lane < whole.request.width; ++lane)
+      built.push_back(shadow(values[i]));
+  for (auto [i, type] : shape.active)
+    for (lane = 0; lane < whole.request.width; ++lane) {
+      Value known = tangent(values[i]);
+      if (known && getElementTypeOrSelf(known) != getElementTypeOrSelf(type)) {
+        hasFailed |= failed(refuse(
+            "one value holds active floats of different widths here; keep them "
+            "in variables of their own types"));
+        known = {};
+      }
+      built.push_back(orZero(reshape(known, type), type));
+    }
+  return built;
+}
+
+void Linearizer::bind(ValueRange values, const Companions &shape,
+                      ValueRange built) {
+  llvm::SaveAndRestore keep(lane);
+  primals.map(values, built.take_front(values.size()));
+  size_t next = values.size();
+  for (unsigned i : shape.shadowed)
+    for (lane = 0; lane < whole.request.width; ++lane)
+      setShadow(values[i], built[next++]);
+  for (auto [i, type] : shape.active)
+    for (lane = 0; lane < whole.request.width; ++lane)
+      setTangent(values[i], built[next++]);
+}
+
+LogicalResult Linearizer::linearizeBlock(Block &block) {
+  llvm::SaveAndRestore keep(current);
+  Location outer = getLoc();
+  for (Operation &op : block.without_terminator()) {
+    if (analysis.isDormant(&block))
+      clone(op, primals);
+    else if (failed(linearizeOp(&op)))
+      return failure();
+  }
+  setLoc(outer);
+  return success();
+}
+
+LogicalResult Linearizer::applyRule(DifferentiableOpInterface rule) {
+  if (rule->getNumRegions() || analysis.isDifferentiatedCall(rule))
+    return rule.linearize(*this);
+  clone(*rule, primals);
+  llvm::SaveAndRestore keep(lane);
+  for (lane = 0; lane < whole.request.width; ++lane)
+    if (failed(rule.linearize(*this)))
+      return failure();
+  return success();
+}
+
+/// The address of a plain load, or null.
+static Value loadedAddress(Operation *op) {
+  if (auto load = dyn_cast<memref::LoadOp>(op))
+    return load.getMemRef();
+  auto load = dyn_cast<LLVM::LoadOp>(op);
+  if (!load || load.getVolatile_() ||
+      load.getOrdering() != LLVM::AtomicOrdering::not_atomic)
+    return {};
+  return load.getAddr();
+}
+
+LogicalResult Linearizer::linearizeOp(Operation *op) {
+  current = op;
+  lane = 0;
+  setLoc(op->getLoc());
+  const Problem *problem = analysis.problem(op);
+  if (problem && failed(report(*problem)))
+    return failure();
+
+  auto rule = dyn_cast<DifferentiableOpInterface>(op);
+  if (!rule || !analysis.isInvolved(op) || analysis.isOpaque(op) ||
+      (problem && !problem->isWarning))
+    clone(*op, primals);
+  else if (failed(followLibraryWrites([&] { return applyRule(rule); })))
+    return failure();
+
+  Value address = loadedAddress(op);
+  if (address && whole.request.mode == Request::Mode::Reverse &&
+      analysis.isReloadable(op, address))
+    setFlag(primal(op->getResult(0)).getDefiningOp(), attr::reloadable);
+  return failure(hasFailed);
+}
+
+LogicalResult Linearizer::linearizeCall(FunctionOpInterface callee) {
+  func::FuncOp body = analysis.getGraph().callees.lookup(current);
+  if (!body)
+    return applyCustomRule(callee);
+  if (!analysis.isInvolved(body)) {
+    clone(*current, primals);
+    return success();
+  }
+  Linearization::Function function = whole.functions.lookup(body);
+  if (!function.derivative)
+    function =
+        whole.declare(body, companions(body.getArguments()),
+                      companions(body.front().getTerminator()->getOperands()));
+  auto call =
+      func::CallOp::create(*this, function.derivative,
+                           gather(current->getOperands(), function.arguments));
+  setCount(call, attr::tangentResults, function.results.tangents);
+  bind(current->getResults(), function.results, call.getResults());
+  return success();
+}
+
+bool Linearizer::isSpeculative() const {
+  for (Operation *above = current; above; above = above->getParentOp())
+    if (above->hasAttr(attr::speculative) || above->hasAttr(attr::candidate))
+      return true;
+  return false;
+}
+
+LogicalResult Linearizer::report(const Problem &problem) {
+  if (!problem.isWarning && isSpeculative()) {
+    FailOp::create(*this, problem.message);
+    return success();
+  }
+  if (problem.isWarning && !whole.reported.insert(current->getLoc()).second)
+    return success();
+  InFlightDiagnostic diagnostic = problem.isWarning
+                                      ? mlir::emitWarning(current->getLoc())
+                                      : mlir::emitError(current->getLoc());
+  diagnostic << problem.message;
+  if (problem.related && problem.related != current)
+    diagnostic.attachNote(problem.related->getLoc()) << problem.note;
+  analysis.explain(problem.cause, *diagnostic.getUnderlyingDiagnostic());
+  diagnostic.attachNote(whole.request.op->getLoc())
+      << "in '" << sourceName(source)
+      << "', for the derivative that is requested here";
+  return success(problem.isWarning);
+}
+
+LogicalResult Linearizer::refuse(const Twine &message) {
+  return report({message.str(), analysis.activeInput(current)});
+}
+
+FailureOr<FlatSymbolRefAttr> Linearizer::declare(StringRef name,
+                                                 LLVM::LLVMFunctionType type) {
+  Operation *known = whole.symbols.lookup(name);
+  if (!known) {
+    OpBuilder detached(getContext());
+    known = LLVM::LLVMFuncOp::create(detached, getUnknownLoc(), name, type);
+    whole.symbols.insert(known);
+  }
+  auto function = dyn_cast<LLVM::LLVMFuncOp>(known);
+  if (function && function.getFunctionType() == type)
+    return FlatSymbolRefAttr::get(getContext(), name);
+  return mlir::emitError(current->getLoc())
+         << "the derivative calls the library function '" << name
+         << "', but the module has something else of that name; rename it, or "
+            "declare it as an llvm.func of type "
+         << type;
+}
+
+/// Returns the root's derivative and the shadows of globals.
+static FailureOr<std::pair<func::FuncOp, ArrayAttr>>
+linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
+  SmallVector<Activity> results = request.builtResults(root.getResultTypes());
+  ActivityAnalysis analysis(root, request.arguments, results, symbols);
+  Linearization whole{request, analysis, symbols};
+  whole.declare(
+      root,
+      companionsFor(root.getArgumentTypes(), request.arguments, request.width),
+      companionsFor(root.getResultTypes(), results, request.width));
+  for (size_t i = 0; i < whole.functions.size(); ++i)
+    if (failed(Linearizer(whole, (whole.functions.begin() + i)->first).run()))
+      return failure();
+  SmallVector<Attribute> shadows;
+  for (auto [global, shadow] : whole.globalShadows)
+    shadows.push_back(shadow);
+  return std::pair(whole.functions[root].derivative,
+                   ArrayAttr::get(root.getContext(), shadows));
+}
+
+LogicalResult ad::linearizeRequests(ModuleOp module) {
+  SymbolTable symbols(module);
+  DenseMap<Operation *, FailureOr<std::pair<func::FuncOp, ArrayAttr>>> made;
+  bool anyFailed = false;
+  for (const Request &request :
+       Request::collect(module, attr::specialized, attr::linearized)) {
+    func::FuncOp root = request.function(attr::specialized, symbols);
+    if (!root)
+      return request.op->emitError("the specialized function is missing");
+    if (!made.contains(root))
+      made[root] = linearize(request, root, symbols);
+    if (failed(made[root])) {
+      anyFailed = true;
+      continue;
+    }
+    auto [derivative, shadows] = *made[root];
+    request.op->setAttr(attr::specialized, UnitAttr::get(module.getContext()));
+    request.op->setAttr(attr::globalShadows, shadows);
+    request.setFunction(attr::linearized, derivative);
+    if (request.mode == Request::Mode::Forward)
+      replaceForwardRequest(request, derivative, symbols);
+  }
+  if (anyFailed)
+    return failure();
+  eraseUnusedFunctions(module);
+  return success();
+}

@@ -1,0 +1,123 @@
+// The RuleBuilder that the linearize stage gives to rules.
+
+#ifndef AD_LIB_PASSES_LINEARIZER_H
+#define AD_LIB_PASSES_LINEARIZER_H
+
+#include "Analysis/ActivityAnalysis.h"
+#include "Passes/Stages.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/MapVector.h"
+
+namespace mlir::ad {
+
+/// What the functions of one request share while they are linearized.
+struct Linearization {
+  const Request &request;
+  const ActivityAnalysis &analysis;
+  SymbolTable &symbols;
+
+  struct Function {
+    func::FuncOp derivative;
+    Companions arguments, results;
+  };
+  /// In order of first call; the bodies are built in that order.
+  llvm::MapVector<func::FuncOp, Function> functions;
+  llvm::MapVector<std::pair<Operation *, unsigned>, FlatSymbolRefAttr>
+      globalShadows;
+  /// Where a diagnostic has been given, since copies repeat it.
+  DenseSet<Location> reported = DenseSet<Location>();
+
+  Function declare(func::FuncOp source, Companions arguments,
+                   Companions results);
+};
+
+/// Builds the forward derivative of one function.
+class Linearizer final : public RuleBuilder {
+public:
+  Linearizer(Linearization &whole, func::FuncOp source);
+  LogicalResult run();
+
+  Value primal(Value value) override { return primals.lookupOrDefault(value); }
+  Type tangentType(Value value) override { return analysis.tangentType(value); }
+  bool holdsFloatBits(Value value) override {
+    return analysis.holdsFloatBits(value);
+  }
+  Value tangent(Value value) override { return tangents.lookup({value, lane}); }
+  void setTangent(Value value, Value tangent) override;
+  bool hasShadow(Value value) override { return analysis.hasShadow(value); }
+  Value shadow(Value value) override;
+  void setShadow(Value value, Value shadow) override {
+    shadows[{value, lane}] = shadow;
+  }
+
+  // In ShadowMemory.cpp.
+  Value shadowCondition(Value memory) override;
+  Value ifShadowed(Value memory, function_ref<Value()> body) override;
+  LogicalResult load(Value memory, ValueRange indices, Value result) override;
+  LogicalResult store(Value value, Value memory, ValueRange indices) override;
+  LogicalResult storeTangent(Value tangent, Type type, Value memory) override;
+  LogicalResult copyMemory(Value target, Value source, Value bytes) override;
+  FailureOr<Value> globalShadow(FlatSymbolRefAttr global,
+                                Value address) override;
+  LogicalResult beginLifetime(Value memory, Value bytes) override;
+  bool ownsShadow(Value memory) override { return analysis.ownsShadow(memory); }
+  bool freesShadow(Value memory) override {
+    return analysis.freesShadow(memory);
+  }
+
+  Operation *lookup(FlatSymbolRefAttr symbol) override {
+    return whole.symbols.lookup(symbol.getAttr());
+  }
+  FailureOr<FlatSymbolRefAttr> declare(StringRef name,
+                                       LLVM::LLVMFunctionType type) override;
+
+  Companions companions(ValueRange values) override;
+  SmallVector<Value> gather(ValueRange values,
+                            const Companions &shape) override;
+  void bind(ValueRange values, const Companions &shape,
+            ValueRange built) override;
+  LogicalResult linearizeBlock(Block &block) override;
+  LogicalResult linearizeCall(FunctionOpInterface callee) override;
+  LogicalResult refuse(const Twine &message) override;
+
+private:
+  LogicalResult linearizeOp(Operation *op);
+  LogicalResult applyRule(DifferentiableOpInterface rule);
+  LogicalResult report(const Problem &problem);
+  /// Whether the current op may well never run, so that it is refused only when
+  /// it does.
+  bool isSpeculative() const;
+
+  // In CustomRules.cpp.
+  LogicalResult applyCustomRule(FunctionOpInterface callee);
+  FailureOr<SmallVector<Value>> callRule(FunctionOpInterface callee,
+                                         StringRef kind, ValueRange operands,
+                                         TypeRange results);
+
+  // In ShadowMemory.cpp.
+  Value orPrimal(Value shadow, Value primal);
+  Value mirrorLoad(Value memory, ValueRange indices, Type type);
+  void mirrorStore(Value value, Value memory, ValueRange indices);
+  void mirrorMixedStore(Value value, Value memory);
+  LogicalResult writeTangent(Value tangent, Type type, Value memory,
+                             ValueRange indices, const Contents &contents);
+  void copyElements(Value target, Value source);
+  /// Runs `build`, which calls a library that may repoint `memory`'s first
+  /// word.
+  LogicalResult followLibraryWrites(function_ref<LogicalResult()> build);
+
+  Linearization &whole;
+  const ActivityAnalysis &analysis;
+  func::FuncOp source;
+  /// The op whose rule is running, and the direction that it runs for.
+  Operation *current = nullptr;
+  unsigned lane = 0;
+  bool hasFailed = false;
+
+  IRMapping primals;
+  DenseMap<std::pair<Value, unsigned>, Value> tangents, shadows, conditions;
+};
+
+} // namespace mlir::ad
+
+#endif // AD_LIB_PASSES_LINEARIZER_H

@@ -1,0 +1,147 @@
+// The stages as passes, and the pass that runs them all.
+
+#include "Passes/Passes.h"
+#include "Analysis/ActivityAnalysis.h"
+#include "Conversion/Lowering.h"
+#include "Passes/Stages.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+
+namespace mlir::ad {
+#define GEN_PASS_DEF_ANALYZEPASS
+#define GEN_PASS_DEF_DIFFERENTIATEPASS
+#define GEN_PASS_DEF_LINEARIZEPASS
+#define GEN_PASS_DEF_PLANTAPEPASS
+#define GEN_PASS_DEF_SPECIALIZEPASS
+#define GEN_PASS_DEF_SPLITPASS
+#define GEN_PASS_DEF_TRANSPOSEPASS
+#include "Passes/Passes.h.inc"
+} // namespace mlir::ad
+
+using namespace mlir;
+using namespace mlir::ad;
+
+static bool hasRequests(ModuleOp module) {
+  return module
+      .walk([](Operation *op) {
+        return isRequest(op) ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// Makes a finished derivative ordinary code, which an outer request may copy.
+static LogicalResult finishLevel(ModuleOp module) {
+  module.walk([](Operation *op) {
+    for (StringRef name :
+         {attr::candidate, attr::speculative, attr::tangentArgs,
+          attr::tangentResults, attr::scope, attr::reloadable,
+          attr::ownedShadow, attr::sizeOperand, attr::freesShadow})
+      op->removeDiscardableAttr(name);
+  });
+  return lowerLinearOps(module);
+}
+
+static LogicalResult differentiate(ModuleOp module, bool tapeEverything) {
+  // A request names symbols of the module that it is in.
+  for (auto inner : module.getOps<ModuleOp>())
+    if (failed(differentiate(inner, tapeEverything)))
+      return failure();
+  while (hasRequests(module)) {
+    if (failed(specializeRequests(module)))
+      return failure();
+    if (Request::collect(module, attr::specialized).empty() &&
+        hasRequests(module))
+      return module.emitError(
+          "a request stands in a nested symbol table that is "
+          "not a builtin.module; move it into one");
+    if (failed(linearizeRequests(module)) || failed(splitRequests(module)) ||
+        failed(transposeRequests(module)) ||
+        failed(planTapes(module, tapeEverything)) ||
+        failed(finishLevel(module)))
+      return failure();
+    if (std::vector<Request> stuck =
+            Request::collect(module, attr::specialized);
+        !stuck.empty())
+      return stuck.front().op->emitError(
+          "this request has attributes of the internal stages that do not fit; "
+          "remove those that start with 'ad.'");
+  }
+  hoistShadowChecks(module);
+  return lowerADOps(module);
+}
+
+static void remarkOnActivity(const ActivityAnalysis &analysis) {
+  for (func::FuncOp function : analysis.getGraph().functions)
+    function.walk([&](Operation *op) {
+      for (Value result : op->getResults()) {
+        if (analysis.hasShadow(result))
+          emitRemark(op->getLoc())
+              << (analysis.mayLackShadow(result) ? "may have" : "has")
+              << " a shadow";
+        if (Type type = analysis.tangentType(result)) {
+          InFlightDiagnostic remark = emitRemark(op->getLoc());
+          remark << "active, as " << type;
+          if (Diagnostic *text = remark.getUnderlyingDiagnostic())
+            analysis.explain(analysis.getGraph().find(result), *text);
+        }
+      }
+    });
+}
+
+namespace {
+struct AnalyzePass : ad::impl::AnalyzePassBase<AnalyzePass> {
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    for (const Request &request : Request::collect(getOperation()))
+      if (func::FuncOp root = request.function(attr::specialized, symbols))
+        remarkOnActivity(ActivityAnalysis(
+            root, request.arguments,
+            request.builtResults(root.getResultTypes()), symbols));
+    markAllAnalysesPreserved();
+  }
+};
+
+struct SpecializePass : ad::impl::SpecializePassBase<SpecializePass> {
+  void runOnOperation() override {
+    if (failed(specializeRequests(getOperation())))
+      signalPassFailure();
+  }
+};
+
+struct LinearizePass : ad::impl::LinearizePassBase<LinearizePass> {
+  void runOnOperation() override {
+    if (failed(linearizeRequests(getOperation())))
+      signalPassFailure();
+  }
+};
+
+struct SplitPass : ad::impl::SplitPassBase<SplitPass> {
+  void runOnOperation() override {
+    if (failed(splitRequests(getOperation())))
+      signalPassFailure();
+  }
+};
+
+struct TransposePass : ad::impl::TransposePassBase<TransposePass> {
+  void runOnOperation() override {
+    if (failed(transposeRequests(getOperation())))
+      signalPassFailure();
+  }
+};
+
+struct PlanTapePass : ad::impl::PlanTapePassBase<PlanTapePass> {
+  using Base::Base;
+  void runOnOperation() override {
+    if (failed(planTapes(getOperation(), tapeEverything)))
+      signalPassFailure();
+  }
+};
+
+struct DifferentiatePass : ad::impl::DifferentiatePassBase<DifferentiatePass> {
+  using Base::Base;
+  void runOnOperation() override {
+    if (failed(differentiate(getOperation(), tapeEverything)))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,358 @@
+// The planning stage: decides what each sweep stores, and lays that out.
+
+#include "Driver.h"
+#include "MinimumCut.h"
+#include "TapePlan.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Iterators.h"
+#include "llvm/ADT/SetVector.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace mlir::ad;
+using Form = BlockPlan::Form;
+
+/// Beyond these numbers, residuals travel in a record and not as results.
+constexpr size_t maxFlatResiduals = 8, maxRootResiduals = 256;
+/// More streams than this defeat the prefetcher.
+constexpr size_t maxColumns = 8;
+
+static void eraseDeadOps(func::FuncOp function) {
+  function.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
+      [](Operation *op) {
+        if (isOpTriviallyDead(op))
+          op->erase();
+      });
+}
+
+static int64_t scopeOf(Operation *op) {
+  if (auto replay = dyn_cast<ReplayOp>(op))
+    return static_cast<int64_t>(replay.getScope());
+  return getCount(op, attr::scope);
+}
+
+/// The values that depend on the shadows that the function is given.
+static DenseSet<Value> derivedFromShadows(func::FuncOp function) {
+  llvm::SetVector<Value> derived;
+  for (BlockArgument argument : function.getArguments())
+    if (function.getArgAttr(argument.getArgNumber(), attr::shadow))
+      derived.insert(argument);
+  for (size_t i = 0; i < derived.size(); ++i)
+    for (Operation *user : derived[i].getUsers()) {
+      if (user->hasTrait<OpTrait::IsTerminator>())
+        user = user->getParentOp();
+      if (isa<func::FuncOp>(user))
+        continue;
+      SmallVector<Value> reached(user->getResults());
+      for (Region &region : user->getRegions())
+        llvm::append_range(reached, region.getArguments());
+      for (Value value : reached)
+        if (!isFloatLike(value.getType()) &&
+            (user->getNumRegions() == 0 || isMemoryType(value.getType())))
+          derived.insert(value);
+    }
+  return {derived.begin(), derived.end()};
+}
+
+namespace {
+class Planner {
+public:
+  Planner(SymbolTable &symbols, bool isSplit, bool tapeEverything)
+      : symbols(symbols), isSplit(isSplit), tapeEverything(tapeEverything) {}
+
+  FailureOr<PlannedSweeps> run(func::FuncOp primal, func::FuncOp tangent,
+                               func::FuncOp adjoint) {
+    FunctionPlan &root = discover(primal, tangent, adjoint);
+    if (hasOpaqueCall)
+      for (FunctionPlan &plan : plans)
+        plan.tangent = nullptr;
+    // What a recursive callee wants passed is not known at the first try.
+    for (bool changed = true; changed;) {
+      changed = false;
+      for (FunctionPlan *plan : calleesFirst)
+        changed |= cut(*plan) && plan->isRecursive;
+    }
+    for (FunctionPlan *plan : calleesFirst)
+      if (plan->isRecursive)
+        plan->exports[plan->primal] = {pointerType()};
+    for (FunctionPlan *plan : calleesFirst)
+      if (failed(layOutFunction(*plan, plan == &root)))
+        return failure();
+
+    for (FunctionPlan &plan : plans)
+      for (func::FuncOp linear : plan.linearSweeps())
+        emitTapeReads(plan, linear);
+    for (FunctionPlan &plan : plans)
+      emitTapeWrites(plan);
+    finish();
+    return PlannedSweeps{
+        root.primal,  root.tangent,
+        root.adjoint, static_cast<unsigned>(root.exports[root.primal].size()),
+        root.passed,  recordsShadows};
+  }
+
+private:
+  Type pointerType() {
+    return LLVM::LLVMPointerType::get(symbols.getOp()->getContext());
+  }
+
+  FunctionPlan &discover(func::FuncOp primal, func::FuncOp tangent,
+                         func::FuncOp adjoint) {
+    if (FunctionPlan *known = planOf.lookup(primal)) {
+      known->isRecursive |= !finished.contains(known);
+      return *known;
+    }
+    FunctionPlan &plan = plans.emplace_back(primal, tangent, adjoint);
+    planOf[primal] = &plan;
+    // Per scope, the callees of the tangent and the adjoint sweep.
+    std::map<int64_t, std::array<func::FuncOp, 2>> used;
+    for (func::FuncOp linear : plan.linearSweeps()) {
+      eraseDeadOps(linear);
+      linear.walk([&](Operation *op) {
+        hasOpaqueCall |= isa<RuleCallOp>(op);
+        if (int64_t scope = scopeOf(op)) {
+          func::FuncOp &callee = used[scope][linear == adjoint];
+          if (auto call = dyn_cast<func::CallOp>(op))
+            callee = symbols.lookup<func::FuncOp>(call.getCallee());
+        }
+      });
+    }
+    primal.walk([&](Operation *op) {
+      if (auto write = dyn_cast<TapeWriteOp>(op)) {
+        plan.slots[static_cast<int64_t>(write.getSlot())] = write.getValue();
+        write.erase();
+      } else if (used.contains(scopeOf(op))) {
+        plan.scopes[scopeOf(op)] = op;
+      }
+    });
+    for (auto [scope, linear] : used)
+      if (auto call =
+              dyn_cast_or_null<func::CallOp>(plan.scopes.lookup(scope))) {
+        FunctionPlan &callee =
+            discover(symbols.lookup<func::FuncOp>(call.getCallee()), linear[0],
+                     linear[1]);
+        plan.callees[call] = &callee;
+      }
+    finished.insert(&plan);
+    calleesFirst.push_back(&plan);
+    return plan;
+  }
+
+  /// Returns whether the function now wants more of its arguments.
+  bool cut(FunctionPlan &plan) {
+    SmallVector<Value> needed;
+    for (func::FuncOp linear : plan.linearSweeps())
+      linear.walk([&](Operation *op) {
+        if (auto read = dyn_cast<TapeReadOp>(op))
+          needed.push_back(
+              plan.slots.lookup(static_cast<int64_t>(read.getSlot())));
+        Operation *primal = plan.scopes.lookup(scopeOf(op));
+        if (auto loop = dyn_cast_or_null<scf::ForOp>(primal))
+          needed.append(
+              {loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
+        if (const FunctionPlan *callee = plan.callees.lookup(primal))
+          for (unsigned argument : callee->passed)
+            needed.push_back(primal->getOperand(argument));
+      });
+
+    CutOptions options{tapeEverything};
+    for (unsigned argument : plan.passed)
+      options.available.insert(plan.primal.getArgument(argument));
+    // The second half of split mode may bring other shadows.
+    if (isSplit)
+      options.avoided = derivedFromShadows(plan.primal);
+    plan.stored = chooseStoredValues(needed, options);
+
+    size_t before = plan.passed.size();
+    plan.passed.clear();
+    for (BlockArgument argument : plan.primal.getArguments())
+      if (plan.stored.erase(argument) || options.available.contains(argument))
+        plan.passed.push_back(argument.getArgNumber());
+    recordsShadows |= llvm::any_of(plan.stored, [&](Value value) {
+      return options.avoided.contains(value);
+    });
+    return plan.passed.size() != before;
+  }
+
+  LogicalResult collectResiduals(FunctionPlan &plan, Block &block) {
+    SmallVector<Residual> residuals;
+    auto addStored = [&](ValueRange values) {
+      for (Value value : values)
+        if (plan.stored.contains(value))
+          residuals.push_back({value.getType(), value});
+    };
+    addStored(block.getArguments());
+    for (Operation &op : block) {
+      addStored(op.getResults());
+      if (plan.scopes.lookup(scopeOf(&op)) != &op)
+        continue;
+      if (failed(layOutScope(plan, &op)))
+        return failure();
+      for (auto [index, type] : llvm::enumerate(plan.exports[&op]))
+        residuals.push_back({type, {}, &op, static_cast<unsigned>(index)});
+    }
+    plan.blocks[&block].residuals = std::move(residuals);
+    return success();
+  }
+
+  /// Gives the block its records, and returns the types that it exports.
+  FailureOr<SmallVector<Type>> shape(BlockPlan &block, Form form,
+                                     Operation *at) {
+    block.form = form;
+    SmallVector<Type> types(block.links, pointerType());
+    for (const Residual &residual : block.residuals)
+      types.push_back(residual.type);
+    if (form == Form::Flat)
+      return types;
+    size_t count = form == Form::Columns ? types.size() : !types.empty();
+    for (size_t i : llvm::seq(count)) {
+      FailureOr<TapeRecord> record = TapeRecord::get(
+          form == Form::Columns ? ArrayRef(types[i]) : ArrayRef(types), at);
+      if (failed(record))
+        return failure();
+      block.records.push_back(*record);
+    }
+    if (form != Form::Linked)
+      return SmallVector<Type>(count, pointerType());
+    SmallVector<Type> exports{IntegerType::get(at->getContext(), 64)};
+    exports.append(block.links, pointerType());
+    return exports;
+  }
+
+  bool isOnePointer(const BlockPlan &block) {
+    return block.residuals.size() == 1 &&
+           block.residuals[0].type == pointerType();
+  }
+
+  Form chooseForm(const FunctionPlan &plan, Operation *op, BlockPlan &block) {
+    size_t count = block.residuals.size();
+    if (isa<scf::WhileOp>(op)) {
+      block.links = count == 0 ? 0 : plan.tangent ? 2 : 1;
+      return Form::Linked;
+    }
+    if (isa<scf::ForOp>(op)) {
+      bool isInnermost =
+          llvm::none_of(op->getRegion(0).getOps(),
+                        llvm::IsaPred<scf::ForOp, scf::WhileOp, func::CallOp>);
+      return isInnermost && count <= maxColumns ? Form::Columns : Form::Packed;
+    }
+    // The leaves of a recursion should not pay for the records of its forks.
+    if (plan.isRecursive && !op->getParentOfType<scf::ForOp>())
+      return count == 0 || isOnePointer(block) ? Form::Flat : Form::Packed;
+    return count <= maxFlatResiduals ? Form::Flat : Form::Packed;
+  }
+
+  LogicalResult layOutScope(FunctionPlan &plan, Operation *op) {
+    if (FunctionPlan *callee = plan.callees.lookup(op)) {
+      SmallVector<Type> types = callee->exports[callee->primal];
+      plan.exports[op] = std::move(types);
+      return success();
+    }
+    // Only one arm runs, so the arms share exports of equal type.
+    SmallVector<Type> exports;
+    for (Region &region :
+         op->getRegions().take_front(isa<scf::IfOp>(op) ? 2 : 1)) {
+      if (region.empty())
+        continue;
+      if (failed(collectResiduals(plan, region.front())))
+        return failure();
+      BlockPlan &block = plan.blocks[&region.front()];
+      FailureOr<SmallVector<Type>> types =
+          shape(block, chooseForm(plan, op, block), op);
+      if (failed(types))
+        return failure();
+      for (Type type : *types) {
+        unsigned index = 0;
+        while (index < exports.size() &&
+               (exports[index] != type ||
+                llvm::is_contained(block.exports, index)))
+          ++index;
+        if (index == exports.size())
+          exports.push_back(type);
+        block.exports.push_back(index);
+      }
+    }
+    plan.exports[op] = std::move(exports);
+    return success();
+  }
+
+  LogicalResult layOutFunction(FunctionPlan &plan, bool isRoot) {
+    if (failed(collectResiduals(plan, plan.primal.front())))
+      return failure();
+    BlockPlan &block = plan.blocks[&plan.primal.front()];
+    bool flat = plan.isRecursive
+                    ? isOnePointer(block) || block.residuals.empty()
+                    : block.residuals.size() <=
+                          (isRoot ? maxRootResiduals : maxFlatResiduals);
+    FailureOr<SmallVector<Type>> types =
+        shape(block, flat ? Form::Flat : Form::Packed, plan.primal);
+    if (failed(types))
+      return failure();
+    block.exports = llvm::to_vector(llvm::seq<unsigned>(types->size()));
+    if (!plan.isRecursive)
+      plan.exports[plan.primal] = *types;
+    return success();
+  }
+
+  /// Tells LLVM that nothing else touches a record, and that no shadow overlaps
+  /// memory that is reloaded.
+  void finish() {
+    auto domain =
+        LLVM::AliasScopeDomainAttr::get(symbols.getOp()->getContext());
+    auto scope = ArrayAttr::get(domain.getContext(),
+                                {LLVM::AliasScopeAttr::get(domain)});
+    for (FunctionPlan &plan : plans) {
+      SmallVector<func::FuncOp> functions(plan.linearSweeps());
+      functions.push_back(plan.primal);
+      for (func::FuncOp function : functions) {
+        eraseDeadOps(function);
+        function.walk([&](Operation *op) {
+          bool isTape =
+              op->removeAttr(tapeAccessMark) ||
+              (function != plan.primal && op->hasAttr(attr::reloadable));
+          if (isa<LoadOp, StoreOp, AccumulateOp, LLVM::LoadOp, LLVM::StoreOp>(
+                  op)) {
+            op->setAttr(isTape ? "alias_scopes" : "noalias_scopes", scope);
+            if (auto access = dyn_cast<LLVM::AliasAnalysisOpInterface>(op))
+              isTape ? access.setNoAliasScopes({}) : access.setAliasScopes({});
+          }
+        });
+      }
+    }
+  }
+
+  SymbolTable &symbols;
+  bool isSplit, tapeEverything;
+  bool hasOpaqueCall = false, recordsShadows = false;
+  std::deque<FunctionPlan> plans;
+  DenseMap<Operation *, FunctionPlan *> planOf;
+  DenseSet<FunctionPlan *> finished;
+  SmallVector<FunctionPlan *> calleesFirst;
+};
+} // namespace
+
+LogicalResult ad::planTapes(ModuleOp module, bool tapeEverything) {
+  SymbolTable symbols(module);
+  DenseMap<Operation *, PlannedSweeps> made;
+  for (const Request &request : Request::collect(module, attr::adjointSweep)) {
+    func::FuncOp primal = request.function(attr::primalSweep, symbols);
+    func::FuncOp adjoint = request.function(attr::adjointSweep, symbols);
+    if (!primal || !adjoint)
+      return request.op->emitError("a sweep of this request is missing");
+    if (!made.contains(primal)) {
+      FailureOr<PlannedSweeps> sweeps =
+          Planner(symbols, request.mode == Request::Mode::Split, tapeEverything)
+              .run(primal, request.function(attr::tangentSweep, symbols),
+                   adjoint);
+      if (failed(sweeps))
+        return failure();
+      made[primal] = *sweeps;
+    }
+    if (failed(replaceTapedRequest(request, made[primal], symbols)))
+      return failure();
+  }
+  eraseUnusedFunctions(module);
+  return success();
+}

@@ -1,0 +1,440 @@
+// Accesses to shadow memory. Floats have linear loads and stores; all else is
+// mirrored into the shadow by the primal sweep. Where the same bytes hold both,
+// f64 words are told from addresses at run time, as `ad.load` describes.
+
+#include "Linearizer.h"
+#include "Rules/MemRefUtils.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+using Predicate = arith::CmpIPredicate;
+
+constexpr int64_t addressLimit = int64_t{1} << 48;
+constexpr int64_t mixedWord = 1;
+
+/// `size` bytes as 8-byte lanes of `element`.
+static Type wordsOf(Type element, int64_t size, bool asVector = false) {
+  return size == 8 && !asVector ? element : VectorType::get(size / 8, element);
+}
+
+static Value splat(ImplicitLocOpBuilder &b, Type type, int64_t number) {
+  TypedAttr value = b.getI64IntegerAttr(number);
+  if (auto vector = dyn_cast<VectorType>(type))
+    value = DenseElementsAttr::get(vector, value);
+  return arith::ConstantOp::create(b, value);
+}
+
+static Value isAddressLike(ImplicitLocOpBuilder &b, Value words) {
+  Value below = arith::SubIOp::create(b, words, splat(b, words.getType(), 1));
+  return arith::CmpIOp::create(b, Predicate::ult, below,
+                               splat(b, words.getType(), addressLimit - 1));
+}
+
+static Value castBits(ImplicitLocOpBuilder &b, Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  if (isMemoryType(getElementTypeOrSelf(value)))
+    return LLVM::PtrToIntOp::create(b, type, value);
+  if (isMemoryType(getElementTypeOrSelf(type)))
+    return LLVM::IntToPtrOp::create(b, type, value);
+  return LLVM::BitcastOp::create(b, type, value);
+}
+
+static bool isMixed(const Contents &contents, Type type, int64_t size) {
+  Kinds floats = isFloatLike(type) ? kinds::of(type) : contents.floats;
+  return contents.pointers && contents.floats && floats == kinds::F64 &&
+         size % 8 == 0;
+}
+
+Value Linearizer::orPrimal(Value shadow, Value primal) {
+  Type type = shadow.getType();
+  Value isNull = LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq, shadow,
+                                      LLVM::ZeroOp::create(*this, type));
+  return LLVM::SelectOp::create(*this, isNull, primal, shadow);
+}
+
+Value Linearizer::shadowCondition(Value memory) {
+  if (!analysis.mayLackShadow(memory))
+    return {};
+  // One test serves every offset, and stands outside the loops that make them.
+  while (auto offset = memory.getDefiningOp<LLVM::GEPOp>())
+    memory = offset.getBase();
+  Value &condition = conditions[{memory, lane}];
+  if (condition)
+    return condition;
+  InsertionGuard guard(*this);
+  Value mine = shadow(memory), theirs = primal(memory);
+  setInsertionPointAfterValue(mine);
+  if (isa<BaseMemRefType>(memory.getType())) {
+    mine = memref::ExtractAlignedPointerAsIndexOp::create(*this, mine);
+    theirs = memref::ExtractAlignedPointerAsIndexOp::create(*this, theirs);
+    return condition =
+               arith::CmpIOp::create(*this, Predicate::ne, mine, theirs);
+  }
+  return condition =
+             LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::ne, mine, theirs);
+}
+
+Value Linearizer::ifShadowed(Value memory, function_ref<Value()> body) {
+  if (!hasShadow(memory))
+    return {};
+  Value condition = shadowCondition(memory);
+  if (!condition)
+    return body();
+
+  // The result type is only known once the body is built.
+  auto draft = scf::IfOp::create(*this, TypeRange(), condition, true, false);
+  setInsertionPointToEnd(draft.thenBlock());
+  Value result = body();
+  ValueRange results = result ? ValueRange(result) : ValueRange();
+  scf::YieldOp::create(*this, results);
+  setInsertionPoint(draft);
+  auto check =
+      scf::IfOp::create(*this, results.getTypes(), condition, false, true);
+  check.getThenRegion().takeBody(draft.getThenRegion());
+  draft.erase();
+  setFlag(check, attr::shadowCheck);
+  setCount(check, attr::tangentResults, results.size());
+  setInsertionPointToEnd(check.elseBlock());
+  Value nothing = result ? zero(result.getType()) : Value();
+  scf::YieldOp::create(*this, result ? ValueRange(nothing) : ValueRange());
+  setInsertionPointAfter(check);
+  return result ? check.getResult(0) : Value();
+}
+
+// The caller never promised that a shadow is aligned as its primal is.
+
+Value Linearizer::mirrorLoad(Value memory, ValueRange indices, Type type) {
+  if (isa<MemRefType>(memory.getType()))
+    return memref::LoadOp::create(*this, shadow(memory), indices);
+  return LLVM::LoadOp::create(*this, type, shadow(memory), 1);
+}
+
+void Linearizer::mirrorStore(Value value, Value memory, ValueRange indices) {
+  if (isa<MemRefType>(memory.getType()))
+    memref::StoreOp::create(*this, value, shadow(memory), indices);
+  else
+    LLVM::StoreOp::create(*this, value, shadow(memory), 1);
+}
+
+/// Stores the addresses among `value`'s words. Any other word only removes an
+/// address, since what else the shadow holds may be the caller's seed.
+void Linearizer::mirrorMixedStore(Value value, Value memory) {
+  Type type = wordsOf(getI64Type(), analysis.getGraph().sizeOf(value.getType()),
+                      isa<VectorType>(value.getType()));
+  Value words = castBits(*this, shadow(value), type);
+  Value old = mirrorLoad(memory, {}, type);
+  Value kept = arith::SelectOp::create(*this, isAddressLike(*this, old),
+                                       splat(*this, type, 0), old);
+  Value isAddress = isAddressLike(*this, words);
+  mirrorStore(arith::SelectOp::create(*this, isAddress, words, kept), memory,
+              {});
+  if (!hasShadow(value) || isa<VectorType>(type))
+    return;
+  Value isPlain = arith::CmpIOp::create(*this, Predicate::eq, words,
+                                        castBits(*this, primal(value), type));
+  auto check = scf::IfOp::create(
+      *this, arith::OrIOp::create(*this, isAddress, isPlain), true);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(check.elseBlock());
+  FailOp::create(*this,
+                 "a pointer to active memory with a tag in its high bits "
+                 "shares storage with active floats; keep the tag in "
+                 "its low bits or beside it");
+}
+
+LogicalResult Linearizer::load(Value memory, ValueRange indices, Value result) {
+  if (!hasShadow(memory))
+    return success();
+  Type type = result.getType();
+  int64_t size = analysis.getGraph().sizeOf(type);
+  Contents contents = analysis.contents(memory, type);
+  bool isMemRef = isa<MemRefType>(memory.getType());
+  Type linearType = tangentType(result);
+  if (isMemRef && linearType && linearType != type)
+    return refuse("a memref of integers holds the bits of active floats; use a "
+                  "memref of floats");
+
+  // Where there is no shadow this reads the primal, which is then right.
+  if (hasShadow(result) && isMemRef) {
+    setShadow(result, mirrorLoad(memory, indices, type));
+  } else if (hasShadow(result) && isMixed(contents, type, size)) {
+    Type wordType = wordsOf(getI64Type(), size, isa<VectorType>(type));
+    Value words = mirrorLoad(memory, indices, wordType);
+    words = arith::SelectOp::create(*this, isAddressLike(*this, words), words,
+                                    castBits(*this, primal(result), wordType));
+    setShadow(result, castBits(*this, words, type));
+  } else if (hasShadow(result)) {
+    Value loaded = mirrorLoad(memory, indices, type);
+    setShadow(result, analysis.mayLackShadow(result) && !isFloatLike(type)
+                          ? orPrimal(loaded, primal(result))
+                          : loaded);
+  }
+
+  if (linearType)
+    setTangent(result, ifShadowed(memory, [&]() -> Value {
+                 return linear<LoadOp>(linearType, shadow(memory), indices,
+                                       !isMemRef &&
+                                           isMixed(contents, linearType, size));
+               }));
+  return success();
+}
+
+LogicalResult Linearizer::writeTangent(Value tangent, Type type, Value memory,
+                                       ValueRange indices,
+                                       const Contents &contents) {
+  int64_t size = analysis.getGraph().sizeOf(type);
+  bool isMemRef = isa<MemRefType>(memory.getType());
+  bool mixed = !isMemRef && isMixed(contents, type, size);
+  bool reused = contents.pointers && !mixed && isFloatLike(type);
+  if (reused && contents.visible && contents.surelyShared)
+    return refuse("the caller's memory holds a pointer and an active float "
+                  "other than a double in the same bytes, which cannot be told "
+                  "apart in its shadow; give them separate fields");
+  // An address that was here before must not be taken for an adjoint.
+  if (mixed)
+    MirrorOp::create(*this, shadow(memory), Value(),
+                     arith::ConstantIntOp::create(*this, size, 64), 8,
+                     ArrayRef<int64_t>{0, 1, mixedWord});
+  else if (reused && !contents.visible)
+    mirrorStore(arith::ConstantOp::create(*this, getZeroAttr(type)), memory,
+                indices);
+  linear<StoreOp>(orZero(tangent, type), shadow(memory), indices, mixed);
+  return success();
+}
+
+LogicalResult Linearizer::storeTangent(Value tangent, Type type, Value memory) {
+  Contents contents = analysis.contents(memory, type);
+  LogicalResult status = success();
+  if (contents.floats)
+    ifShadowed(memory, [&] {
+      status = writeTangent(tangent, type, memory, {}, contents);
+      return Value();
+    });
+  return status;
+}
+
+/// A constant may be the bits of a float that nothing here reads as one.
+static bool isLargeConstant(Value value) {
+  APInt number;
+  return matchPattern(value, m_ConstantInt(&number)) &&
+         number.getSignificantBits() > 48;
+}
+
+LogicalResult Linearizer::store(Value value, Value memory, ValueRange indices) {
+  Type type = value.getType();
+  Contents contents = analysis.contents(memory, type);
+  const Cell *cell = analysis.getGraph().find(value);
+  bool isAddress = hasShadow(value) || (cell->kinds & kinds::Pointer);
+  bool isMemRef = isa<MemRefType>(memory.getType());
+  if (!contents.floats) {
+    if (isAddress || (!isFloatLike(type) && contents.structured))
+      ifShadowed(memory, [&] {
+        mirrorStore(isLargeConstant(value)
+                        ? arith::ConstantOp::create(*this, getZeroAttr(type))
+                        : shadow(value),
+                    memory, indices);
+        return Value();
+      });
+    return success();
+  }
+
+  int64_t size = cell->size;
+  Type linearType = tangentType(value);
+  if (isMemRef && (isAddress || (linearType && linearType != type)))
+    return refuse("one buffer holds active floats under several element types; "
+                  "use a buffer for each");
+  if (!isMemRef && !LLVM::isCompatibleType(type))
+    return refuse("a buffer shares its storage with active floats");
+  bool mixed = isMixed(contents, linearType ? linearType : type, size);
+  if (isAddress && !mixed &&
+      (linearType || (contents.visible && contents.surelyShared)))
+    return refuse("the same bytes hold a pointer or an active float other than "
+                  "a double, which cannot be told apart in the shadow; give "
+                  "them separate fields");
+  if (!linearType)
+    linearType = isFloatLike(type) || isMemRef ? type
+                 : mixed                       ? wordsOf(getF64Type(), size)
+                                               : getIntegerType(8 * size);
+
+  LogicalResult status = success();
+  ifShadowed(memory, [&] {
+    if (mixed && (isAddress || !isFloatLike(type))) {
+      mirrorMixedStore(value, memory);
+      linear<StoreOp>(orZero(tangent(value), linearType), shadow(memory),
+                      indices, true);
+    } else if (isAddress) {
+      // Going backwards, this clears the bytes for the floats they held before.
+      if (!contents.visible)
+        linear<StoreOp>(zero(linearType), shadow(memory), indices, false);
+      mirrorStore(shadow(value), memory, indices);
+    } else {
+      status =
+          writeTangent(tangent(value), linearType, memory, indices, contents);
+    }
+    return Value();
+  });
+  return status;
+}
+
+void Linearizer::copyElements(Value target, Value from) {
+  Type element = getElementTypeOrSelf(target);
+  ifShadowed(target, [&] {
+    forEachElement(*this, {primal(target), primal(from)}, [&](ValueRange at) {
+      if (!isFloatLike(element))
+        return mirrorStore(memref::LoadOp::create(*this, shadow(from), at),
+                           target, at);
+      Value tangent;
+      if (!source->hasAttr(attr::inactive))
+        tangent = ifShadowed(from, [&]() -> Value {
+          return linear<LoadOp>(element, shadow(from), at, false);
+        });
+      linear<StoreOp>(orZero(tangent, element), shadow(target), at, false);
+    });
+    return Value();
+  });
+}
+
+LogicalResult Linearizer::copyMemory(Value target, Value from, Value bytes) {
+  if (!hasShadow(target))
+    return success();
+  if (isa<BaseMemRefType>(target.getType())) {
+    if (!isa<MemRefType>(target.getType()) || !isa<MemRefType>(from.getType()))
+      return refuse("an unranked memref is copied; cast it to a ranked type");
+    copyElements(target, from);
+    return success();
+  }
+  std::optional<int64_t> size;
+  if (APInt constant; matchPattern(bytes, m_ConstantInt(&constant)))
+    size = constant.getLimitedValue(Offsets::limit);
+  if (size == 0)
+    return success();
+
+  // Joined forward mode need not know what the bytes are.
+  bool inactive = source->hasAttr(attr::inactive);
+  bool verbatim = whole.request.mode == Request::Mode::Forward && !inactive;
+  FailureOr<BlockLayout> layout =
+      verbatim ? BlockLayout() : analysis.layout(target, from, size);
+  if (failed(layout))
+    return refuse(
+        "this block of memory holds, in the same bytes, floats of "
+        "different widths, or pointers and floats other than doubles, "
+        "so their adjoints cannot be told apart; copy its fields one "
+        "by one");
+  auto build = [&](Value fromShadow) {
+    Value to = shadow(target);
+    if (verbatim && fromShadow)
+      LLVM::MemmoveOp::create(*this, to, fromShadow, bytes, false);
+    else if (verbatim)
+      LLVM::MemsetOp::create(
+          *this, to, arith::ConstantIntOp::create(*this, 0, 8), bytes, false);
+    if (layout->needsMirror)
+      MirrorOp::create(*this, to, fromShadow, bytes, layout->period,
+                       layout->fields);
+    if (!layout->fields.empty())
+      linear<CopyOp>(to, inactive ? Value() : fromShadow, bytes, layout->period,
+                     layout->fields, false);
+  };
+  ifShadowed(target, [&] {
+    bool hasSource = from && hasShadow(from);
+    Value condition = hasSource ? shadowCondition(from) : Value();
+    if (!condition) {
+      build(hasSource ? shadow(from) : Value());
+      return Value();
+    }
+    auto check = scf::IfOp::create(*this, condition, true);
+    setFlag(check, attr::shadowCheck);
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(check.thenBlock());
+    build(shadow(from));
+    setInsertionPointToStart(check.elseBlock());
+    build(Value());
+    return Value();
+  });
+  return success();
+}
+
+LogicalResult Linearizer::beginLifetime(Value memory, Value bytes) {
+  if (whole.request.mode != Request::Mode::Split)
+    return success();
+  return copyMemory(memory, {}, bytes);
+}
+
+LogicalResult
+Linearizer::followLibraryWrites(function_ref<LogicalResult()> build) {
+  auto pointer = LLVM::LLVMPointerType::get(getContext());
+  SmallVector<std::pair<Value, Value>> watched;
+  for (Value memory : analysis.getGraph().libraryWrites.lookup(current))
+    if (memory.getType() == pointer && analysis.holdsShadowedPointer(memory))
+      watched.emplace_back(
+          memory, LLVM::LoadOp::create(*this, pointer, primal(memory)));
+  if (failed(build()))
+    return failure();
+  llvm::SaveAndRestore keep(lane);
+  for (auto [memory, before] : watched) {
+    Value after = LLVM::LoadOp::create(*this, pointer, primal(memory));
+    Value moved =
+        LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::ne, before, after);
+    auto check = scf::IfOp::create(*this, moved, true);
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(check.thenBlock());
+    for (lane = 0; lane < whole.request.width; ++lane)
+      mirrorStore(after, memory, {});
+  }
+  return success();
+}
+
+FailureOr<Value> Linearizer::globalShadow(FlatSymbolRefAttr name,
+                                          Value address) {
+  Operation *global = lookup(name);
+  FlatSymbolRefAttr &known = whole.globalShadows[{global, lane}];
+  OpBuilder detached(getContext());
+  std::string shadowName = (name.getValue() + ".shadow").str();
+  if (auto buffer = dyn_cast<memref::GlobalOp>(global)) {
+    if (!known)
+      known =
+          FlatSymbolRefAttr::get(whole.symbols.insert(memref::GlobalOp::create(
+              detached, global->getLoc(), shadowName, getStringAttr("private"),
+              buffer.getType(), getUnitAttr(), false,
+              buffer.getAlignmentAttr())));
+    return memref::GetGlobalOp::create(*this, address.getType(),
+                                       known.getValue())
+        .getResult();
+  }
+
+  auto native = dyn_cast<LLVM::GlobalOp>(global);
+  auto opaque =
+      native ? dyn_cast<LLVM::LLVMStructType>(native.getType()) : nullptr;
+  int64_t size =
+      !native || (opaque && opaque.isOpaque())
+          ? 0
+          : static_cast<int64_t>(
+                DataLayout::closest(global).getTypeSize(native.getType()));
+  if (size == 0)
+    return mlir::emitError(getLoc())
+           << "the global '" << sourceName(global)
+           << "' receives active data, but its size is unknown here; declare "
+              "it "
+              "with its size, or pass it as a dup argument";
+  if (!known) {
+    auto type = LLVM::LLVMArrayType::get(getI8Type(), size);
+    auto shadow = LLVM::GlobalOp::create(
+        detached, global->getLoc(), type, false, LLVM::Linkage::Internal,
+        shadowName, Attribute(), 16, native.getAddrSpace(), true,
+        native.getThreadLocal_());
+    detached.createBlock(&shadow.getInitializerRegion());
+    LLVM::ReturnOp::create(
+        detached, getUnknownLoc(),
+        LLVM::ZeroOp::create(detached, getUnknownLoc(), type));
+    known = FlatSymbolRefAttr::get(whole.symbols.insert(shadow));
+  }
+  return LLVM::AddressOfOp::create(*this, address.getType(), known).getResult();
+}

@@ -1,0 +1,88 @@
+// The plan of a tape: what each block of a primal sweep leaves for its linear
+// counterparts, and how that gets there.
+//
+// The residuals of a block are its stored values and the exports of the calls
+// and control flow in it. Each of those hands the residuals of its own blocks
+// up as extra results: as they are if there are few, else as the address of a
+// record. A counted loop exports arrays, and any other loop a linked list.
+
+#ifndef AD_LIB_PASSES_TAPEPLAN_H
+#define AD_LIB_PASSES_TAPEPLAN_H
+
+#include "Passes/Stages.h"
+#include "TapeRecord.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <map>
+
+namespace mlir::ad {
+
+struct Residual {
+  Type type;
+  /// A stored value, or null for export `index` of `scope`.
+  Value value;
+  Operation *scope = nullptr;
+  unsigned index = 0;
+};
+
+struct BlockPlan {
+  enum class Form : uint8_t {
+    /// Each residual is an export.
+    Flat,
+    /// One export: a record, or for a counted loop an array of them.
+    Packed,
+    /// An array per residual, for loops that may vectorise.
+    Columns,
+    /// Exports the number of iterations, the last record and the list's head.
+    Linked,
+  };
+  Form form = Form::Flat;
+  SmallVector<Residual> residuals;
+  /// One, or one per column. In a list, two links come before the residuals if
+  /// it is read in both directions, else one.
+  SmallVector<TapeRecord> records;
+  unsigned links = 0;
+  /// Which of its owner's exports the block's own are.
+  SmallVector<unsigned> exports;
+};
+
+struct FunctionPlan {
+  func::FuncOp primal;
+  /// Either may be null.
+  func::FuncOp tangent, adjoint;
+  DenseMap<int64_t, Value> slots;
+  /// The ops of the primal sweep that have linear counterparts.
+  DenseMap<int64_t, Operation *> scopes;
+  DenseMap<Operation *, FunctionPlan *> callees;
+  /// A cycle of calls passes through here, so its export is always one pointer.
+  bool isRecursive = false;
+
+  DenseSet<Value> stored;
+  /// The arguments that callers pass to the linear sweeps again.
+  SmallVector<unsigned> passed;
+  std::map<Block *, BlockPlan> blocks;
+  /// By scope, and for the function itself.
+  DenseMap<Operation *, SmallVector<Type>> exports;
+
+  SmallVector<func::FuncOp, 2> linearSweeps() const {
+    SmallVector<func::FuncOp, 2> sweeps{tangent, adjoint};
+    llvm::erase(sweeps, nullptr);
+    return sweeps;
+  }
+};
+
+/// The number of iterations of a counted loop, as an i64.
+Value buildTripCount(ImplicitLocOpBuilder &b, Value lower, Value upper,
+                     Value step);
+/// Converts between integers and indices, with sign.
+Value castInteger(ImplicitLocOpBuilder &b, Value value, Type type);
+
+/// Makes a linear sweep load or recompute what it read from slots. The primal
+/// sweeps must still be as they were planned.
+void emitTapeReads(const FunctionPlan &plan, func::FuncOp linear);
+/// Makes the primal sweep leave its residuals.
+void emitTapeWrites(FunctionPlan &plan);
+
+} // namespace mlir::ad
+
+#endif // AD_LIB_PASSES_TAPEPLAN_H

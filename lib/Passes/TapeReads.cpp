@@ -1,0 +1,251 @@
+// Carries out a tape plan in a linear sweep. Each primal value is loaded or
+// recomputed once, in the counterpart of the block that defined it, so what a
+// loop did not change stays outside the loop.
+
+#include "TapePlan.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+using Form = BlockPlan::Form;
+
+constexpr auto noSignedWrap = arith::IntegerOverflowFlags::nsw;
+
+Value ad::castInteger(ImplicitLocOpBuilder &b, Value value, Type type) {
+  Type from = value.getType();
+  if (from == type)
+    return value;
+  if (from.isIndex() || type.isIndex())
+    return b.createOrFold<arith::IndexCastOp>(type, value);
+  if (from.getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth())
+    return b.createOrFold<arith::ExtSIOp>(type, value);
+  return b.createOrFold<arith::TruncIOp>(type, value);
+}
+
+Value ad::buildTripCount(ImplicitLocOpBuilder &b, Value lower, Value upper,
+                         Value step) {
+  Type i64 = b.getI64Type();
+  lower = castInteger(b, lower, i64);
+  upper = b.createOrFold<arith::MaxSIOp>(castInteger(b, upper, i64), lower);
+  return b.createOrFold<arith::CeilDivUIOp>(
+      b.createOrFold<arith::SubIOp>(upper, lower), castInteger(b, step, i64));
+}
+
+namespace {
+class ReadEmitter {
+public:
+  ReadEmitter(const FunctionPlan &plan, func::FuncOp linear)
+      : plan(plan), linear(linear), b(linear.getLoc(), linear.getContext()) {}
+
+  void run() {
+    func::FuncOp primal = plan.primal;
+    Block &entry = linear.front();
+    SmallVector<Value> exports;
+    unsigned position = 1;
+    for (Type type : plan.exports.lookup(primal))
+      exports.push_back(
+          entry.insertArgument(position++, type, linear.getLoc()));
+    for (unsigned i : plan.passed) {
+      Value argument = primal.getArgument(i);
+      values.map(argument, entry.insertArgument(position++, argument.getType(),
+                                                argument.getLoc()));
+    }
+    enter(primal.front(), entry, [&](unsigned i) { return exports[i]; });
+    entry.eraseArgument(0);
+    linear.setFunctionType(
+        b.getFunctionType(entry.getArgumentTypes(), linear.getResultTypes()));
+  }
+
+private:
+  using Exports = function_ref<Value(unsigned)>;
+
+  /// A primal block whose counterpart is being rewritten.
+  struct Frame {
+    const BlockPlan *plan;
+    /// The op of the counterpart that is being rewritten, or holds that.
+    Operation *cursor = nullptr;
+    /// Gives one of the exports of the block's owner.
+    Exports exports;
+    /// The iteration of a counted loop, or the record of any other.
+    Value position;
+    SmallVector<Value> loaded;
+  };
+
+  Value residual(Frame &frame, unsigned i) {
+    if (frame.loaded[i])
+      return frame.loaded[i];
+    const BlockPlan &block = *frame.plan;
+    if (block.form == Form::Flat)
+      return frame.loaded[i] = frame.exports(block.exports[i]);
+    unsigned column = block.form == Form::Columns ? i : 0;
+    Value record = block.form == Form::Linked
+                       ? frame.position
+                       : frame.exports(block.exports[column]);
+    b.setInsertionPoint(frame.cursor);
+    const TapeRecord &layout = block.records[column];
+    if (frame.position && block.form != Form::Linked)
+      record = layout.element(b, record, frame.position);
+    return frame.loaded[i] = layout.load(b, record, block.links + i - column);
+  }
+
+  Value exportOf(Operation *scope, unsigned index) {
+    return residual(*frames.lookup(scope->getBlock()),
+                    firstExport.lookup(scope) + index);
+  }
+
+  Value get(Value wanted) {
+    SmallVector<Value> work{wanted};
+    while (!work.empty()) {
+      Value value = work.back();
+      if (values.contains(value)) {
+        work.pop_back();
+        continue;
+      }
+      Frame &frame = *frames.lookup(value.getParentBlock());
+      if (auto known = residualOf.find(value); known != residualOf.end()) {
+        values.map(value, residual(frame, known->second));
+        continue;
+      }
+      Operation *op = value.getDefiningOp();
+      size_t pending = work.size();
+      for (Value operand : op->getOperands())
+        if (!values.contains(operand))
+          work.push_back(operand);
+      if (work.size() == pending) {
+        b.setInsertionPoint(frame.cursor);
+        b.clone(*op, values);
+      }
+    }
+    return values.lookup(wanted);
+  }
+
+  void enter(Block &primal, Block &block, Exports exports,
+             Value position = {}) {
+    const BlockPlan &layout = plan.blocks.at(&primal);
+    Frame frame{&layout, nullptr, exports, position,
+                SmallVector<Value>(layout.residuals.size())};
+    frames[&primal] = &frame;
+    for (auto [i, each] : llvm::enumerate(layout.residuals)) {
+      if (each.value)
+        residualOf[each.value] = i;
+      else if (each.index == 0)
+        firstExport[each.scope] = i;
+    }
+    for (Operation &op : llvm::make_early_inc_range(block)) {
+      frame.cursor = &op;
+      b.setLoc(op.getLoc());
+      rewrite(&op);
+    }
+    frames.erase(&primal);
+  }
+
+  void rewrite(Operation *op) {
+    if (auto read = dyn_cast<TapeReadOp>(op)) {
+      read.replaceAllUsesWith(
+          get(plan.slots.lookup(static_cast<int64_t>(read.getSlot()))));
+      return op->erase();
+    }
+    if (auto replay = dyn_cast<ReplayOp>(op))
+      return rewriteLoop(
+          replay, plan.scopes.lookup(static_cast<int64_t>(replay.getScope())));
+    Operation *primal = plan.scopes.lookup(getCount(op, attr::scope));
+    if (!primal)
+      return;
+    op->removeAttr(attr::scope);
+    if (auto call = dyn_cast<func::CallOp>(op))
+      return rewriteCall(call, primal);
+    for (auto [arm, region] : llvm::zip(primal->getRegions(), op->getRegions()))
+      if (!arm.empty())
+        enter(arm.front(), region.front(),
+              [&](unsigned i) { return exportOf(primal, i); });
+  }
+
+  void rewriteCall(func::CallOp call, Operation *primal) {
+    SmallVector<Value> operands;
+    for (unsigned i : llvm::seq<unsigned>(plan.exports.lookup(primal).size()))
+      operands.push_back(exportOf(primal, i));
+    for (unsigned i : plan.callees.lookup(primal)->passed)
+      operands.push_back(get(primal->getOperand(i)));
+    llvm::append_range(operands, call.getOperands().drop_front());
+    call->setOperands(operands);
+  }
+
+  void rewriteLoop(ReplayOp replay, Operation *primal) {
+    Block &recorded = primal->getRegion(0).front();
+    const BlockPlan &layout = plan.blocks.at(&recorded);
+    auto counted = dyn_cast<scf::ForOp>(primal);
+    bool reversed = replay.getReversed();
+    SmallVector<Value> inits(replay.getInits());
+    Value count, lower, step;
+    if (counted) {
+      lower = get(counted.getLowerBound());
+      step = get(counted.getStep());
+      Value upper = get(counted.getUpperBound());
+      b.setInsertionPoint(replay);
+      count = buildTripCount(b, lower, upper, step);
+    } else {
+      count = exportOf(primal, 0);
+      if (layout.links)
+        inits.push_back(exportOf(primal, reversed ? 1 : 2));
+    }
+
+    b.setInsertionPoint(replay);
+    Value one = arith::ConstantIntOp::create(b, 1, 64);
+    Value last = arith::SubIOp::create(b, count, one, noSignedWrap);
+    auto loop = scf::ForOp::create(
+        b, arith::ConstantIntOp::create(b, 0, 64), count, one, inits,
+        [](OpBuilder &, Location, Value, ValueRange) {});
+    b.setInsertionPointToEnd(loop.getBody());
+    Value position, link;
+    if (counted) {
+      position = loop.getInductionVar();
+      if (reversed)
+        position = arith::SubIOp::create(b, last, position, noSignedWrap);
+      Value offset = b.createOrFold<arith::MulIOp>(
+          castInteger(b, position, step.getType()), step);
+      values.map(counted.getInductionVar(),
+                 b.createOrFold<arith::AddIOp>(lower, offset, noSignedWrap));
+    } else if (layout.links) {
+      // Forwards, the list starts with an empty head.
+      Value carried = loop.getRegionIterArgs().back();
+      link = layout.records[0].load(b, carried, reversed ? 0 : 1);
+      position = reversed ? carried : link;
+    }
+
+    Block &body = replay.getRegion().front();
+    for (auto [old, now] :
+         llvm::zip(body.getArguments(), loop.getRegionIterArgs()))
+      old.replaceAllUsesWith(now);
+    SmallVector<Value> next(body.getTerminator()->getOperands());
+    if (link)
+      next.push_back(link);
+    body.getTerminator()->erase();
+    loop.getBody()->getOperations().splice(loop.getBody()->end(),
+                                           body.getOperations());
+    scf::YieldOp::create(b, next);
+    replay->replaceAllUsesWith(
+        loop.getResults().take_front(replay.getNumResults()));
+    replay.erase();
+    frames.lookup(primal->getBlock())->cursor = loop;
+    enter(
+        recorded, *loop.getBody(),
+        [&](unsigned i) { return exportOf(primal, i); }, position);
+  }
+
+  const FunctionPlan &plan;
+  func::FuncOp linear;
+  ImplicitLocOpBuilder b;
+  IRMapping values;
+  DenseMap<Block *, Frame *> frames;
+  /// Positions among the residuals of their blocks.
+  DenseMap<Value, unsigned> residualOf;
+  DenseMap<Operation *, unsigned> firstExport;
+};
+} // namespace
+
+void ad::emitTapeReads(const FunctionPlan &plan, func::FuncOp linear) {
+  ReadEmitter(plan, linear).run();
+}

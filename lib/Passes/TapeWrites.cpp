@@ -1,0 +1,185 @@
+// Carries out a tape plan in a primal sweep.
+
+#include "TapePlan.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+using Form = BlockPlan::Form;
+
+namespace {
+class WriteEmitter {
+public:
+  explicit WriteEmitter(FunctionPlan &plan)
+      : plan(plan), b(plan.primal.getLoc(), plan.primal.getContext()),
+        tape(plan.primal.getArgument(0)) {}
+
+  void run() {
+    func::FuncOp function = plan.primal;
+    exportFrom(function.front(), plan.exports.lookup(function));
+    function.setFunctionType(
+        b.getFunctionType(function.getArgumentTypes(),
+                          function.front().getTerminator()->getOperandTypes()));
+  }
+
+private:
+  /// Rewrites the scopes in the block, and returns its residuals. Leaves the
+  /// builder before the terminator.
+  SmallVector<Value> residualsOf(Block &block) {
+    const BlockPlan &layout = plan.blocks.at(&block);
+    // Rewriting a scope replaces its results, which may be residuals too.
+    DenseMap<Operation *, SmallVector<Value>> exports;
+    DenseMap<Value, Value> replaced;
+    SmallVector<Operation *> old;
+    for (const Residual &each : layout.residuals) {
+      if (each.value || each.index != 0)
+        continue;
+      unsigned kept = each.scope->getNumResults();
+      Operation *now = rewriteScope(each.scope);
+      for (unsigned i : llvm::seq(kept))
+        replaced[each.scope->getResult(i)] = now->getResult(i);
+      old.push_back(each.scope);
+      exports[each.scope] = exported;
+    }
+    SmallVector<Value> residuals;
+    for (const Residual &each : layout.residuals) {
+      Value now = each.value ? replaced.lookup(each.value)
+                             : exports[each.scope][each.index];
+      residuals.push_back(now ? now : each.value);
+    }
+    for (Operation *op : old)
+      op->erase();
+    b.setInsertionPoint(block.getTerminator());
+    return residuals;
+  }
+
+  static void append(Operation *op, ValueRange operands) {
+    op->insertOperands(op->getNumOperands(), operands);
+  }
+
+  /// Makes a block that runs at most once yield the exports of its owner.
+  void exportFrom(Block &block, ArrayRef<Type> types) {
+    const BlockPlan &layout = plan.blocks.at(&block);
+    SmallVector<Value> own = residualsOf(block);
+    if (layout.form == Form::Packed)
+      own = {layout.records[0].pack(b, tape, own)};
+    SmallVector<Value> all(types.size());
+    for (auto [index, value] : llvm::zip(layout.exports, own))
+      all[index] = value;
+    for (auto [value, type] : llvm::zip(all, types))
+      if (!value)
+        value = ub::PoisonOp::create(b, type);
+    append(block.getTerminator(), all);
+  }
+
+  /// A copy of `op` with more results, which takes over its regions and uses.
+  Operation *extend(Operation *op, TypeRange extra) {
+    SmallVector<Type> types(op->getResultTypes());
+    llvm::append_range(types, extra);
+    b.setInsertionPoint(op);
+    Operation *now = b.insert(
+        Operation::create(op->getLoc(), op->getName(), types, op->getOperands(),
+                          op->getDiscardableAttrDictionary(),
+                          op->getPropertiesStorage(), {}, op->getNumRegions()));
+    for (auto [to, from] : llvm::zip(now->getRegions(), op->getRegions()))
+      to.takeBody(from);
+    op->replaceAllUsesWith(now->getResults().drop_back(extra.size()));
+    return now;
+  }
+
+  /// Returns the op that replaces `op`, and sets `exported`.
+  Operation *rewriteScope(Operation *op) {
+    SmallVector<Type> types = plan.exports.lookup(op);
+    b.setLoc(op->getLoc());
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      return rewriteCounted(loop);
+    if (auto loop = dyn_cast<scf::WhileOp>(op))
+      return rewriteLinked(loop);
+    if (auto choice = dyn_cast<scf::IfOp>(op); choice && !choice.elseBlock()) {
+      b.createBlock(&choice.getElseRegion());
+      scf::YieldOp::create(b);
+      plan.blocks[choice.elseBlock()] = {};
+    }
+    for (Region &region : op->getRegions())
+      exportFrom(region.front(), types);
+    Operation *now = extend(op, types);
+    exported = ValueRange(now->getResults().take_back(types.size()));
+    return now;
+  }
+
+  /// The arrays are reserved ahead, so the loop has no test for growth.
+  Operation *rewriteCounted(scf::ForOp loop) {
+    const BlockPlan &layout = plan.blocks.at(loop.getBody());
+    SmallVector<Value> residuals = residualsOf(*loop.getBody());
+    Type i64 = b.getI64Type();
+    Value index = b.createOrFold<arith::SubIOp>(
+        castInteger(b, loop.getInductionVar(), i64),
+        castInteger(b, loop.getLowerBound(), i64));
+    index = b.createOrFold<arith::DivUIOp>(index,
+                                           castInteger(b, loop.getStep(), i64));
+    b.setInsertionPoint(loop);
+    Value count = buildTripCount(b, loop.getLowerBound(), loop.getUpperBound(),
+                                 loop.getStep());
+    exported.clear();
+    for (const TapeRecord &record : layout.records)
+      exported.push_back(record.allocate(b, tape, count));
+    b.setInsertionPoint(loop.getBody()->getTerminator());
+    for (auto [i, value] : llvm::enumerate(residuals)) {
+      size_t column = layout.form == Form::Columns ? i : 0;
+      const TapeRecord &record = layout.records[column];
+      record.store(b, value, record.element(b, exported[column], index),
+                   i - column);
+    }
+    return extend(loop, {});
+  }
+
+  Operation *rewriteLinked(scf::WhileOp loop) {
+    Block &body = *loop.getBeforeBody();
+    const BlockPlan &layout = plan.blocks.at(&body);
+    SmallVector<Value> residuals = residualsOf(body);
+    b.setInsertionPoint(loop);
+    SmallVector<Value> inits{arith::ConstantIntOp::create(b, 0, 64)};
+    if (layout.links == 2)
+      inits.push_back(layout.records[0].allocate(b, tape));
+    else if (layout.links == 1)
+      inits.push_back(LLVM::ZeroOp::create(b, tape.getType()));
+    append(loop, inits);
+    SmallVector<Value> carried;
+    for (Value init : inits) {
+      carried.push_back(body.addArgument(init.getType(), b.getLoc()));
+      append(loop.getYieldOp(),
+             loop.getAfterBody()->addArgument(init.getType(), b.getLoc()));
+    }
+
+    b.setInsertionPoint(body.getTerminator());
+    SmallVector<Value> next{arith::AddIOp::create(
+        b, carried[0], arith::ConstantIntOp::create(b, 1, 64))};
+    if (layout.links) {
+      const TapeRecord &record = layout.records[0];
+      next.push_back(record.allocate(b, tape));
+      record.store(b, carried[1], next[1], 0);
+      if (layout.links == 2)
+        record.store(b, next[1], carried[1], 1);
+      for (auto [i, value] : llvm::enumerate(residuals))
+        record.store(b, value, next[1], layout.links + i);
+    }
+    append(body.getTerminator(), next);
+    Operation *now = extend(loop, ValueRange(inits).getTypes());
+    exported = ValueRange(now->getResults().take_back(inits.size()));
+    if (layout.links == 2)
+      exported.push_back(inits[1]);
+    return now;
+  }
+
+  FunctionPlan &plan;
+  ImplicitLocOpBuilder b;
+  Value tape;
+  /// The exports of the scope that was rewritten last.
+  SmallVector<Value> exported;
+};
+} // namespace
+
+void ad::emitTapeWrites(FunctionPlan &plan) { WriteEmitter(plan).run(); }
