@@ -28,7 +28,7 @@ int64_t ad::sizeOnTape(Type type, Operation *scope) {
   if (auto memref = dyn_cast<MemRefType>(type))
     return 8 * (3 + (2 * memref.getRank()));
   type = storedType(type);
-  if (!LLVM::isCompatibleType(type) || !LLVM::isLoadableType(type) ||
+  if (!LLVM::isCompatibleType(type) || isa<LLVM::LLVMTokenType>(type) ||
       LLVM::isScalableVectorType(type))
     return 0;
   uint64_t bytes =
