@@ -206,8 +206,13 @@ int main(int argc, char **argv) {
   cl::opt<bool> importRequests(
       "import-requests",
       cl::desc("Of LLVM IR, import only the requests and what they reach"));
-  auto [inputPath, outputPath] = registerAndParseCLIOptions(
-      argc, argv, "Automatic differentiation of MLIR and LLVM IR\n", registry);
+  std::string help = registerCLIOptions(
+      "Automatic differentiation of MLIR and LLVM IR\n", registry);
+  // An error is about the user's source; the op in generic form would bury it.
+  if (cl::Option *printOp =
+          cl::getRegisteredOptions().lookup("mlir-print-op-on-diagnostic"))
+    static_cast<cl::opt<bool> *>(printOp)->setInitialValue(false);
+  auto [inputPath, outputPath] = parseCLIOptions(argc, argv, help);
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
   if (config.shouldShowDialects()) {
     llvm::outs() << "Available Dialects: ";

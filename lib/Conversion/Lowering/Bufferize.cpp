@@ -5,12 +5,14 @@
 
 #include "Steps.h"
 
+#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -36,6 +38,20 @@ static bool hasTensors(func::FuncOp function) {
                           : WalkResult::advance();
              })
              .wasInterrupted();
+}
+
+/// Deallocation takes no loops but those of scf.
+static LogicalResult liftBranches(ModuleOp module) {
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function.isExternal() || function.getBody().hasOneBlock() ||
+        !hasTensors(function))
+      continue;
+    ControlFlowToSCFTransformation toSCF;
+    DominanceInfo dominance(function);
+    if (failed(transformCFGToSCF(function.getBody(), toSCF, dominance)))
+      return failure();
+  }
+  return success();
 }
 
 static Survey survey(ModuleOp module) {
@@ -114,7 +130,7 @@ LogicalResult mlir::ad::bufferizeTensors(ModuleOp module, PipelineRunner run) {
   prepare.addPass(createCanonicalizerPass());
   prepare.addPass(createConvertElementwiseToLinalgPass());
   prepare.addPass(memref::createExpandReallocPass());
-  if (failed(run(prepare)))
+  if (failed(run(prepare)) || failed(liftBranches(module)))
     return failure();
 
   Survey before = survey(module);
@@ -129,6 +145,7 @@ LogicalResult mlir::ad::bufferizeTensors(ModuleOp module, PipelineRunner run) {
       bufferization::LayoutMapOption::IdentityLayoutMap;
   options.allowReturnAllocsFromLoops = true;
   OpPassManager bufferize(ModuleOp::getOperationName());
+  bufferize.addPass(createCanonicalizerPass());
   bufferize.addPass(bufferization::createEmptyTensorToAllocTensorPass());
   bufferize.addPass(bufferization::createOneShotBufferizePass(options));
   if (failed(run(bufferize)) || failed(deallocate(module, before)))

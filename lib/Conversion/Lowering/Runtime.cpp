@@ -63,8 +63,6 @@ Operation *Runtime::import(StringRef name) {
     return imported[name] = existing;
 
   Operation *copy = original->clone();
-  symbols.insert(copy);
-  imported[name] = copy;
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](FlatSymbolRefAttr use) {
     return std::pair<Attribute, WalkResult>(
@@ -75,7 +73,9 @@ Operation *Runtime::import(StringRef name) {
   });
   replacer.recursivelyReplaceElementsIn(copy, /*replaceAttrs=*/true,
                                         /*replaceLocs=*/true);
-  return copy;
+  // Only now, or a rename that makes way for libc would change the copy too.
+  symbols.insert(copy);
+  return imported[name] = copy;
 }
 
 LLVM::LLVMFuncOp Runtime::getHelper(StringRef name) {
