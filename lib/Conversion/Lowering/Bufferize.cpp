@@ -114,10 +114,12 @@ static LogicalResult deallocate(ModuleOp module, Survey &before) {
   for (auto function : module.getOps<func::FuncOp>()) {
     if (!before.withTensors.contains(function.getSymNameAttr()))
       continue;
+    FunctionType type = function.getFunctionType();
     hideOwnMemrefs(function, before);
     LogicalResult result = bufferization::deallocateBuffersOwnershipBased(
         function, bufferization::DeallocationOptions(), symbols);
     revealOwnMemrefs(function);
+    function.setFunctionType(type);
     if (failed(result))
       return failure();
   }

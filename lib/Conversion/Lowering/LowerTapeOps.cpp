@@ -5,6 +5,7 @@
 #include "Steps.h"
 
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -45,16 +46,21 @@ static Value emitAlloc(Emitter &b, Runtime &runtime, Value tape, Value bytes,
   Value end = toInteger(b, load(b, b.ptrType(), tape, header::end));
   Value room = arith::SubIOp::create(b, end, toInteger(b, cursor));
   // Strict, so that even zero bytes of an empty tape have an address.
-  auto branch = scf::IfOp::create(
-      b, b.ptrType(), b.compare(arith::CmpIPredicate::ult, bytes, room),
-      /*withElseRegion=*/true);
-  b.setInsertionPointToStart(branch.thenBlock());
-  scf::YieldOp::create(b, cursor);
-  b.setInsertionPointToStart(branch.elseBlock());
-  scf::YieldOp::create(
-      b, LLVM::CallOp::create(b, runtime.getHelper("__ad_tape_grow"),
-                              ValueRange{tape, bytes})
-             .getResult());
+  Value fits = b.compare(arith::CmpIPredicate::ult, bytes, room);
+  // The branch has weights and the helper is not `cold`: the first allocation
+  // always calls it, and LLVM would conclude that the whole derivative is cold.
+  auto branch = scf::ExecuteRegionOp::create(b, b.ptrType());
+  Block *test = b.createBlock(&branch.getRegion());
+  Block *slow = b.createBlock(&branch.getRegion());
+  auto grow = LLVM::CallOp::create(b, runtime.getHelper("__ad_tape_grow"),
+                                   ValueRange{tape, bytes});
+  Block *done = b.createBlock(&branch.getRegion(), {}, b.ptrType(), b.getLoc());
+  scf::YieldOp::create(b, done->getArguments());
+  b.setInsertionPointToEnd(slow);
+  cf::BranchOp::create(b, done, grow.getResults());
+  b.setInsertionPointToEnd(test);
+  cf::CondBranchOp::create(b, fits, done, cursor, slow, ValueRange(),
+                           ArrayRef<int32_t>{2000, 1});
   b.setInsertionPointAfter(branch);
 
   Value start = branch.getResult(0);

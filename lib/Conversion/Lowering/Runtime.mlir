@@ -147,7 +147,7 @@ llvm.func linkonce_odr hidden @__ad_tape_create() -> !ptr attributes {no_unwind}
 // Starts a chunk with room for more than `bytes`, and returns its storage. The
 // caller sets the cursor.
 llvm.func linkonce_odr hidden @__ad_tape_grow(%tape: !ptr, %bytes: i64) -> !ptr
-    attributes {no_inline, no_unwind, passthrough = ["cold"]} {
+    attributes {no_inline, no_unwind} {
   %null = llvm.mlir.zero : !ptr
   %zero = arith.constant 0 : i64
   %overhead = arith.constant 32 : i64
