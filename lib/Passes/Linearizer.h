@@ -60,6 +60,11 @@ public:
   FailureOr<Value> globalShadow(FlatSymbolRefAttr global,
                                 Value address) override;
   LogicalResult beginLifetime(Value memory, Value bytes) override;
+  bool staysUnchanged(Value memory) override {
+    return whole.request.mode == Request::Mode::Forward ||
+           (whole.request.mode == Request::Mode::Reverse &&
+            analysis.isReloadable(current, memory));
+  }
   bool ownsShadow(Value memory) override { return analysis.ownsShadow(memory); }
   bool freesShadow(Value memory) override {
     return analysis.freesShadow(memory);

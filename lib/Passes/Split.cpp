@@ -41,7 +41,7 @@ static void formAccumulation(StoreOp store) {
     return;
   for (Operation *op = load; op != store; op = op->getNextNode())
     if (op->walk([](Operation *inner) {
-            return isa<StoreOp, AccumulateOp, CopyOp, RuleCallOp, func::CallOp>(
+            return isa<StoreOp, AccumulateOp, CopyOp, RuleCallOp, CallOpInterface>(
                        inner)
                        ? WalkResult::interrupt()
                        : WalkResult::advance();

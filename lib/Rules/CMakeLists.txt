@@ -1,5 +1,7 @@
 # Float arithmetic, vector lanes and library functions.
 mlir_ad_sources(
+  BlasCall.cpp
+  BlasRules.cpp
   ComplexFunctions.cpp
   Expr.cpp
   Formulas.cpp

@@ -18,6 +18,10 @@ std::optional<KnownFunction> lookupX86Intrinsic(StringRef name,
 std::optional<KnownFunction> lookupMemoryWriter(StringRef name,
                                                 Operation *call);
 
+std::optional<KnownFunction> lookupBlasFunction(StringRef name,
+                                                Operation *call);
+void attachBlasTransposes(MLIRContext *context);
+
 /// A value that holds one member of what a call returns.
 struct Leaf {
   int64_t position;

@@ -198,6 +198,8 @@ std::optional<KnownFunction> ad::lookupMathFunction(StringRef name,
                                                     Operation *call) {
   if (name.consume_front("llvm."))
     return lookupIntrinsic(name, call);
+  if (std::optional<KnownFunction> blas = lookupBlasFunction(name, call))
+    return blas;
   if (name.starts_with("__") && name.consume_back("_finite"))
     name = name.drop_front(2);
   bool reentrant = name.consume_back("_r");
