@@ -7,7 +7,8 @@ set(library_headers ${CMAKE_INSTALL_INCLUDEDIR}/mlir-ad)
 
 # For programs that ask for derivatives.
 set_target_properties(ad-opt ADPlugin PROPERTIES INSTALL_RPATH ${LLVM_LIBRARY_DIR})
-install(TARGETS ad-opt ADPlugin EXPORT Tools)
+install(TARGETS ad-opt ADPlugin EXPORT Tools
+        LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES include/ad.h include/ad.hpp TYPE INCLUDE)
 install(DIRECTORY include/enzyme TYPE INCLUDE OPTIONAL)
 
