@@ -29,7 +29,7 @@ int64_t ad::sizeOnTape(Type type, Operation *scope) {
     return 8 * (3 + (2 * memref.getRank()));
   type = storedType(type);
   if (!LLVM::isCompatibleType(type) || isa<LLVM::LLVMTokenType>(type) ||
-      LLVM::isScalableVectorType(type))
+      (isa<VectorType>(type) && cast<VectorType>(type).isScalable()))
     return 0;
   uint64_t bytes =
       type.isIntOrFloat()
