@@ -105,7 +105,8 @@ private:
 bool ad::isAlwaysAvailable(Value value) {
   if (Operation *op = value.getDefiningOp())
     return op->getNumOperands() == 0 && op->getNumRegions() == 0 && isPure(op);
-  return static_cast<bool>(scf::getForInductionVarOwner(value));
+  scf::ForOp loop = scf::getForInductionVarOwner(value);
+  return loop && loop.getInductionVar() == value;
 }
 
 /// The cost of running `op` again, or `infinite` if that could give another
