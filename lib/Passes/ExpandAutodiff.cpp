@@ -347,10 +347,15 @@ LogicalResult Expander::run() {
     return op.emitOpError() << "needs the results of " << op.getCalleeAttr()
                             << " to hold a fixed number of floats, at most "
                             << maxWidth << "; use 'ad.forward' or 'ad.reverse'";
-  if (inputs <= outputs)
+  if (resultTypes.empty()) {
+    // Only the side effects are left, and they need no shadows.
+    activities.assign(activities.size(), Activity::Const);
+    expandForward(1);
+  } else if (inputs <= outputs) {
     expandForward(std::max<int64_t>(inputs, 1));
-  else
+  } else {
     expandReverse(std::max<int64_t>(outputs, 1));
+  }
   op->replaceAllUsesWith(derivatives);
   op.erase();
   return success();

@@ -7,7 +7,8 @@ llvm.func @abort()
 // A bounds check is a guard, not a second exit.
 // CHECK-LABEL: func @counted
 // CHECK-SAME: (%[[X:.*]]: f64, %[[N:.*]]: i64, %[[SIZE:.*]]: i64)
-// CHECK: %[[R:.*]] = scf.for %[[I:.*]] = %{{.*}} to %[[N]] step %{{.*}} iter_args(%[[P:[a-z0-9]+]] = %[[X]]) -> (f64) : i64
+// CHECK: %[[COUNT:.*]] = arith.minui %[[N]]
+// CHECK: %[[R:.*]] = scf.for %[[I:.*]] = %{{.*}} to %[[COUNT]] step %{{.*}} iter_args(%[[P:[a-z0-9]+]] = %[[X]]) -> (f64) : i64
 // CHECK-NEXT: %[[OUT:.*]] = llvm.icmp "uge" %[[I]], %[[SIZE]]
 // CHECK-NEXT: ad.guard %[[OUT]]
 // CHECK: llvm.call @abort

@@ -88,11 +88,29 @@ static scf::ForOp createFor(scf::WhileOp loop, Counter counter, Block *body,
   return op;
 }
 
+/// Whether the loop may end early by unwinding or by ending the program.
+static bool mayAbort(scf::WhileOp loop) {
+  auto find = [](Operation *op) {
+    return isa<GuardOp, CallOpInterface>(op) ? WalkResult::interrupt()
+                                             : WalkResult::advance();
+  };
+  return loop.walk<WalkOrder::PreOrder>(find).wasInterrupted();
+}
+
 static bool raiseTestAtEnd(scf::WhileOp loop) {
   std::optional<Counter> counter = matchTestAtEnd(loop);
   if (!counter)
     return false;
   loop.getResult(counter->slot).replaceAllUsesWith(counter->bound);
+  // A count that has wrapped below zero must still run into the bounds check
+  // that stops it, where a signed loop would not run at all.
+  if (!matchPattern(counter->bound, m_Constant()) && mayAbort(loop)) {
+    OpBuilder builder(loop);
+    Value most =
+        arith::ConstantIntOp::create(builder, loop.getLoc(), INT64_MAX, 64);
+    counter->bound =
+        arith::MinUIOp::create(builder, loop.getLoc(), counter->bound, most);
+  }
   loop->replaceAllUsesWith(createFor(loop, *counter, loop.getBeforeBody(),
                                      loop.getConditionOp().getArgs()));
   loop.erase();
