@@ -40,11 +40,13 @@ func.func @several(%a: f64, %b: f32) -> (f64, i1, f64) {
 
 // Gives (v0 * v1 * s, v1).
 func.func @lanes(%v: vector<2xf64>, %s: f64) -> vector<2xf64> {
-  %a = vector.extract %v[0] : f64 from vector<2xf64>
-  %b = vector.extract %v[1] : f64 from vector<2xf64>
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %a = llvm.extractelement %v[%c0 : i32] : vector<2xf64>
+  %b = llvm.extractelement %v[%c1 : i32] : vector<2xf64>
   %p = arith.mulf %a, %b : f64
   %q = arith.mulf %p, %s : f64
-  %r = vector.insert %q, %v[0] : f64 into vector<2xf64>
+  %r = llvm.insertelement %q, %v[%c0 : i32] : vector<2xf64>
   return %r : vector<2xf64>
 }
 
