@@ -1,4 +1,26 @@
-add_library(ADPlugin MODULE Plugin.cpp)
+# The headers for users are compiled in, so that -fplugin= needs no -I.
+set(headers "")
+foreach(name ad.h ad.hpp enzyme/enzyme)
+  set(path ${PROJECT_SOURCE_DIR}/include/${name})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  string(APPEND headers "{\"${name}\", R\"header(${text})header\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT Headers.inc CONTENT "@headers@" @ONLY)
+
+# opt and lld cannot load Clang's library, so the plugin does not link it: it
+# refers weakly to what Clang has already loaded.
+find_program(MLIR_AD_OBJCOPY llvm-objcopy HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+add_library(ADPluginClang OBJECT Clang.cpp)
+target_include_directories(ADPluginClang PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+add_custom_command(
+  OUTPUT ClangWeak.o
+  COMMAND ${MLIR_AD_OBJCOPY} --wildcard --weaken-symbol=*5clang*
+          $<TARGET_OBJECTS:ADPluginClang> ClangWeak.o
+  DEPENDS ADPluginClang $<TARGET_OBJECTS:ADPluginClang>
+  VERBATIM)
+
+add_library(ADPlugin MODULE ClangWeak.o EnzymeOptions.cpp Plugin.cpp)
 set_target_properties(ADPlugin PROPERTIES PREFIX "")
 target_compile_definitions(ADPlugin PRIVATE MLIR_AD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ADPlugin PRIVATE MLIRAD)

@@ -1,5 +1,7 @@
 // The pass plugin for Clang, opt and lld.
 
+#include "Plugin.h"
+
 #include "Conversion/LLVMIR.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -49,7 +51,10 @@ struct ADPass : PassInfoMixin<ADPass> {
   PreservedAnalyses run(Module &module, ModuleAnalysisManager &) {
     Options options;
     options.phase = *phase;
-    if (succeeded(readOptions(options, module.getContext())))
+    options.dumpPrepared = options.dumpGenerated =
+        mlir::ad::isPrintingRequested();
+    if (mlir::ad::isPluginEnabled() &&
+        succeeded(readOptions(options, module.getContext())))
       (void)mlir::ad::differentiateLLVMModule(module, options);
     return PreservedAnalyses::none();
   }
@@ -58,7 +63,7 @@ struct ADPass : PassInfoMixin<ADPass> {
 };
 } // namespace
 
-static void registerCallbacks(PassBuilder &builder) {
+void mlir::ad::registerPluginCallbacks(PassBuilder &builder) {
   // The user's optimiser may change derivatives, so we run before all of it.
   ADPass atStart(Options::Phase::Single);
   builder.registerPipelineStartEPCallback(
@@ -88,5 +93,5 @@ static void registerCallbacks(PassBuilder &builder) {
 extern "C" LLVM_ATTRIBUTE_VISIBILITY_DEFAULT PassPluginLibraryInfo
 llvmGetPassPluginInfo() {
   return {LLVM_PLUGIN_API_VERSION, "mlir-ad", MLIR_AD_VERSION,
-          registerCallbacks};
+          mlir::ad::registerPluginCallbacks};
 }

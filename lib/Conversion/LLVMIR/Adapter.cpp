@@ -41,7 +41,11 @@ Function *RequestLowering::getRoot(const Request &request, const Site &site) {
   auto *type = FunctionType::get(
       resultSlot ? Type::getVoidTy(context) : callee->getReturnType(), types,
       /*isVarArg=*/false);
-  Function *&root = roots[{callee, type}];
+  Function *special = nullptr;
+  bool isSpecial = any_of(request.parameters, [](const Parameter &parameter) {
+    return parameter.known;
+  });
+  Function *&root = isSpecial ? special : roots[{callee, type}];
   if (root)
     return root;
 
@@ -56,7 +60,9 @@ Function *RequestLowering::getRoot(const Request &request, const Site &site) {
     if (formal->hasNoAliasAttr())
       argument.addAttr(Attribute::NoAlias);
     arguments.push_back(&argument);
-    if (needsSlot(parameter))
+    if (parameter.known)
+      arguments.back() = parameter.known;
+    else if (needsSlot(parameter))
       arguments.back() = builder.CreateLoad(formal->getType(), &argument);
   }
   Value *result = builder.call(callee, arguments);
@@ -125,6 +131,17 @@ static Value *convert(IRBuilderBase &builder, Value *value, Type *type) {
     return builder.CreateIntToPtr(value, type);
   return type->isIntegerTy() ? builder.CreateZExtOrTrunc(value, type)
                              : builder.CreateFPTrunc(value, type);
+}
+
+/// A caller's block holds the address of our tape plus one, while a tape starts
+/// with an aligned pointer. So `__enzyme_free_caches` can take either.
+static Value *moveTag(HelperBuilder &builder, Value *pointer, int64_t by) {
+  return builder.CreatePtrAdd(pointer, builder.getInt64(by));
+}
+
+static void emptyBlock(HelperBuilder &builder, Value *block) {
+  builder.storeMembers(
+      moveTag(builder, Constant::getNullValue(builder.getPtrTy()), 1), block);
 }
 
 static void returnZero(HelperBuilder &builder) {
@@ -334,11 +351,13 @@ void AdapterBuilder::callStub() {
   Type *pointer = builder.getPtrTy();
   if (request.tape && request.mode != Mode::Record) {
     Value *tape = getTapeOperand();
-    inputs.push_back(request.tapeInBlock
-                         ? builder.CreateAlignedLoad(pointer, tape, Align(1))
-                         : tape);
+    inputs.push_back(
+        request.tapeInBlock
+            ? moveTag(builder,
+                      builder.CreateAlignedLoad(pointer, tape, Align(1)), -1)
+            : tape);
     if (request.tapeInBlock && !request.keepTape)
-      builder.storeMembers(Constant::getNullValue(pointer), tape);
+      emptyBlock(builder, tape);
   }
   auto *type = FunctionType::get(
       packTypes(call.getContext(), to_vector(make_first_range(outputs))),
@@ -351,11 +370,9 @@ void AdapterBuilder::callStub() {
     Value *result = outputs.size() == 1
                         ? results
                         : builder.CreateExtractValue(results, index);
+    if (request.mode == Mode::Record && request.tapeInBlock && index == 0)
+      result = moveTag(builder, result, 1);
     builder.storeMembers(result, output.second);
-    // A tape starts with its own address, as a caller's block does, so that
-    // __enzyme_free_caches can take either.
-    if (request.mode == Mode::Record && index == 0)
-      builder.CreateStore(result, result);
   }
 }
 
@@ -400,8 +417,13 @@ void RequestLowering::lowerFreeCaches(CallBase &call) {
 
   builder.SetInsertPoint(release);
   Type *pointer = builder.getPtrTy();
-  Value *tape = builder.CreateAlignedLoad(pointer, handle, Align(1));
-  builder.storeMembers(Constant::getNullValue(pointer), handle);
+  Value *first = builder.CreateAlignedLoad(pointer, handle, Align(1));
+  Value *isBlock = builder.CreateTrunc(
+      builder.CreatePtrToInt(first, builder.getInt64Ty()), builder.getInt1Ty());
+  Value *tape =
+      builder.CreateSelect(isBlock, moveTag(builder, first, -1), handle);
+  emptyBlock(builder, builder.CreateSelect(isBlock, handle,
+                                           builder.createSlot(pointer)));
   builder.call(addStub({nullptr, Site::of(call), Mode::Release},
                        FunctionType::get(builder.getVoidTy(), pointer, false),
                        /*mayUnwind=*/false),

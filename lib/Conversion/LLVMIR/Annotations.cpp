@@ -27,6 +27,7 @@ static StringRef getRegistrationKind(const GlobalVariable &global) {
 
 bool isRegistration(const GlobalVariable &global) {
   return global.getName().starts_with("llvm.") ||
+         global.getName().starts_with(twinTableName) ||
          !getRegistrationKind(global).empty();
 }
 

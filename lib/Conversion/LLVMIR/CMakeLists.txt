@@ -5,7 +5,7 @@ add_custom_command(
   OUTPUT ${models}
   COMMAND ${MLIR_AD_CLANG} -O0 -fno-builtin -fexceptions -Wall -Wextra -c
           -emit-llvm ${CMAKE_CURRENT_SOURCE_DIR}/Models/Models.c -o ${models}
-  DEPENDS Models/Models.c Models/Containers.c Models/Sort.c)
+  DEPENDS Models/Models.c Models/Containers.c Models/Memory.c Models/Sort.c)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/Models.inc)
 add_custom_command(
   OUTPUT ${embedded}
@@ -28,6 +28,7 @@ mlir_ad_sources(
   Diagnostics.cpp
   Import.cpp
   LinkBack.cpp
+  LinkTime.cpp
   LLVMIR.cpp
   Loops.cpp
   Models.cpp

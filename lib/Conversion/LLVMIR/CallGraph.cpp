@@ -3,6 +3,7 @@
 #include "Prepare.h"
 
 #include "Rules/KnownFunctions.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/InstIterator.h"
 
 namespace llvm::ad {
@@ -31,7 +32,6 @@ namespace {
 /// What some functions reach through direct calls and requests.
 struct Reach {
   Reach(Program &program, Function *start) {
-    SetVector<Function *> functions;
     functions.insert(start);
     for (unsigned next = 0; next < functions.size(); ++next) {
       Function *function = functions[next];
@@ -54,10 +54,25 @@ struct Reach {
     }
   }
 
+  SetVector<Function *> functions;
   SmallVector<Function *> roots;
   SmallPtrSet<FunctionType *, 4> indirectCalls;
 };
 } // namespace
+
+bool reachesUnknownCode(Program &program, Function &start) {
+  Reach reach(program, &start);
+  TargetLibraryInfoImpl library(program.module.getTargetTriple());
+  return !reach.indirectCalls.empty() ||
+         any_of(reach.functions, [&](Function *function) {
+           LibFunc unused;
+           return function->isDeclaration() && !function->isIntrinsic() &&
+                  !function->getName().contains("__enzyme_") &&
+                  !function->doesNotReturn() && !isLibraryFunction(*function) &&
+                  !program.annotations.contains(function) &&
+                  !TargetLibraryInfo(library).getLibFunc(*function, unused);
+         });
+}
 
 SmallVector<Function *> findCallTargets(Program &program, FunctionType *type) {
   // A function whose own request makes such a call would nest without end.

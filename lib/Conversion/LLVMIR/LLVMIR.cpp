@@ -82,10 +82,10 @@ static LogicalResult defineStubs(Program &program) {
 }
 
 static LogicalResult resolveRequests(Program &program) {
-  if (!hasRequests(program.module))
-    return success();
-  collectAnnotations(program);
   if (failed(lowerRequests(program)))
+    return failure();
+  if (program.options.phase == Options::Phase::Link && !program.stubs.empty() &&
+      failed(checkNothingWasInlined(program)))
     return failure();
   if (!program.stubs.empty() && failed(defineStubs(program))) {
     if (!program.hadError)
@@ -93,8 +93,27 @@ static LogicalResult resolveRequests(Program &program) {
                           "internal error in mlir-ad: differentiation failed");
     return failure();
   }
+  return success();
+}
+
+static LogicalResult run(Program &program) {
+  bool beforeLink = program.options.phase == Options::Phase::BeforeLink;
+  bool resolves = hasRequests(program.module);
+  if (resolves || beforeLink)
+    collectAnnotations(program);
+  // A second run of the pass before the link must leave the twins as they are.
+  collectTwins(program);
+  if (beforeLink && !program.twins.empty())
+    return success();
+  resolves &= !beforeLink || !needsOtherFiles(program);
+  if (resolves && failed(resolveRequests(program)))
+    return failure();
+  dropTwins(program);
   program.eraseUnusedHelpers();
-  defineMarkers(program.module);
+  if (resolves)
+    defineMarkers(program.module);
+  if (beforeLink)
+    keepUntilLink(program);
   return success();
 }
 
@@ -104,7 +123,7 @@ llvm::LogicalResult
 mlir::ad::differentiateLLVMModule(llvm::Module &module,
                                   const LLVMIROptions &options) {
   llvm::ad::Program program(module, options);
-  return llvm::ad::resolveRequests(program);
+  return llvm::ad::run(program);
 }
 
 mlir::OwningOpRef<mlir::ModuleOp>
@@ -112,6 +131,7 @@ mlir::ad::importLLVMRequests(llvm::Module &module, MLIRContext &context,
                              const LLVMIROptions &options) {
   llvm::ad::Program program(module, options);
   llvm::ad::collectAnnotations(program);
+  llvm::ad::collectTwins(program);
   if (failed(llvm::ad::lowerRequests(program)))
     return nullptr;
   if (program.stubs.empty())

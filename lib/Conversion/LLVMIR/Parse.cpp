@@ -319,6 +319,12 @@ LogicalResult Parser::parseParameter(Argument &formal,
     return failure();
   Parameter &parameter = request.parameters.emplace_back(
       Parameter{&formal, marker->activity, *primal});
+  // The halves of split mode must agree on their root.
+  if (Value *value = trace(call.getArgOperand(primal->index));
+      !isSplit() && value->getType() == type && !primal->offset &&
+      (isa<Function>(value) ||
+       (isa<ConstantInt>(value) && marker->activity == Activity::Const)))
+    parameter.known = cast<Constant>(value);
   if (marker->activity == Activity::Const ||
       marker->activity == Activity::Active)
     return success();

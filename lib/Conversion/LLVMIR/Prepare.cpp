@@ -6,7 +6,9 @@
 #include "Copier.h"
 #include "Simplify.h"
 
+#include "llvm/Analysis/InlineCost.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Transforms/Utils/BuildLibCalls.h"
@@ -76,6 +78,8 @@ Function *Preparer::getBody(Function &original) {
   if (program.annotations.lookup(&original).replacesBody() ||
       isLibraryFunction(original))
     return nullptr;
+  if (program.twinOf.contains(&original))
+    return &original;
   if (original.isDeclaration())
     return program.annotations.contains(&original)
                ? nullptr
@@ -92,14 +96,22 @@ Function *Preparer::getCopy(Function &body) {
   if (!program.helpers.contains(&body))
     for (Stub &stub : program.stubs)
       addTargetFeatures(body, *stub.declaration);
-  expandComputedGotos(body);
-  Function *copy = copier.copy(body);
+  Function &source = *program.twinOf.lookup_or(&body, &body);
+  expandComputedGotos(source);
+  Function *copy = copier.copy(source);
   copies[&body] = copy;
   result.facts[copy->getName()].strings.push_back(
       {attr::sourceName, copy->getSubprogram()->getName().str()});
 
   opaque.insert(copy);
   simplifier.begin(*copy);
+  for (Instruction &instruction : instructions(*copy))
+    if (auto *load = dyn_cast<LoadInst>(&instruction);
+        load && program.annotations
+                    .lookup(copier.getOriginal(
+                        getUnderlyingObject(load->getPointerOperand())))
+                    .inactive)
+      pinLoad(*load);
   settle(*copy);
   if (none_of(instructions(*copy), [](Instruction &instruction) {
         return instruction.mayThrow(/*IncludePhaseOneUnwind=*/true);
@@ -119,11 +131,11 @@ Function *Preparer::getCopy(Function &body) {
 /// Generous, because analysis and tape planning see more in inlined code.
 bool Preparer::shouldInline(Function &caller, Function &callee) {
   constexpr unsigned tinyCallee = 40, maxCallee = 1500, maxCaller = 8000;
-  if (opaque.contains(&callee) || callee.isVarArg() ||
-      callee.callsFunctionThatReturnsTwice())
+  if (opaque.contains(&callee) || !isInlineViable(callee).isSuccess())
     return false;
   unsigned size = callee.getInstructionCount();
-  if (size <= tinyCallee)
+  // Later stages take no variadic functions.
+  if (size <= tinyCallee || callee.isVarArg())
     return true;
   unsigned callerSize = caller.getInstructionCount();
   return callerSize <= tinyCallee ||

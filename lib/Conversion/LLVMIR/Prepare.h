@@ -41,6 +41,9 @@ bool isLibraryFunction(const Function &function);
 /// Our own body for a library function that moves its caller's data, or null.
 Function *getModel(Program &program, Function &declaration);
 
+/// Whether `start` reaches an indirect call, or a function without a body.
+bool reachesUnknownCode(Program &program, Function &start);
+
 /// The functions that an indirect call of `type` may reach.
 SmallVector<Function *> findCallTargets(Program &program, FunctionType *type);
 

@@ -51,7 +51,10 @@ void Program::eraseUnusedHelpers() {
 }
 
 std::string getSourceName(const GlobalValue &symbol) {
-  std::string mangled = symbol.getName().str();
+  // Drop what the optimiser, the linker and we add to tell symbols apart.
+  StringRef full = symbol.getName(), stem = full.split('.').first;
+  std::string mangled =
+      (isa<Function>(symbol) && !stem.empty() ? stem : full).str();
   ItaniumPartialDemangler demangler;
   if (demangler.partialDemangle(mangled.c_str()) || !demangler.isFunction())
     return demangle(mangled);

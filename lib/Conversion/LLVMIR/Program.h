@@ -84,6 +84,9 @@ struct Program {
   /// Our library of bodies, and the helper that stands in for each declaration.
   std::unique_ptr<Module> models;
   DenseMap<Function *, Function *> modelled;
+  /// Under LTO: the unoptimised twin of each function, and all the twins.
+  DenseMap<Function *, Function *> twinOf;
+  SmallPtrSet<Function *, 8> twins;
   bool hadError = false;
 
 private:
@@ -107,6 +110,18 @@ bool isRegistration(const GlobalVariable &global);
 
 /// Whether anything in the module calls an entry point of the C interface.
 bool hasRequests(Module &module);
+
+/// Whether a request reaches code that only a link can supply.
+bool needsOtherFiles(Program &program);
+
+/// Before a full LTO link: makes twins, and keeps the registrations alive.
+void keepUntilLink(Program &program);
+/// At the link: finds the twins, and later erases them.
+void collectTwins(Program &program);
+void dropTwins(Program &program);
+/// Refuses rules and inactive functions that an optimiser may have bypassed.
+LogicalResult checkNothingWasInlined(Program &program);
+inline constexpr StringLiteral twinTableName = "ad.twins";
 
 /// Replaces each call of an entry point; derivatives become calls of stubs.
 LogicalResult lowerRequests(Program &program);

@@ -24,6 +24,8 @@ struct Parameter {
   Activity activity;
   Operand primal;
   SmallVector<Operand, 1> shadows;
+  /// A function or integer that the root can be specialised for.
+  Constant *known = nullptr;
 };
 
 struct Request {
@@ -99,6 +101,9 @@ public:
       : program(program), lowering(lowering) {}
 
   bool expose(CallBase &call);
+  /// Inlines an `always_inline` wrapper now, so that its requests see the
+  /// callers' constants. May erase it.
+  bool inlineIfAsked(Function &wrapper);
   /// Whether a caller passes the address of a marker as one of the operands.
   static bool receivesMarker(CallBase &call);
 

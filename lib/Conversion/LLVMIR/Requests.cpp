@@ -1,5 +1,6 @@
 // Finding the calls of Enzyme's entry points, and replacing each.
 
+#include "Prepare.h"
 #include "Request.h"
 
 #include "llvm/IR/InstIterator.h"
@@ -136,6 +137,21 @@ static bool isInSight(const EntryCall &found) {
           !RequestExposer::receivesMarker(*found.call));
 }
 
+bool needsOtherFiles(Program &program) {
+  auto isMissing = [&](Function *callee) {
+    return reachesUnknownCode(program, *callee);
+  };
+  return any_of(findEntryCalls(program.module), [&](const EntryCall &found) {
+    if (found.entry->kind != Kind::Derivative)
+      return false;
+    auto callees = getCallees(*found.call, "");
+    if (callees)
+      return any_of(*callees, isMissing);
+    consumeError(callees.takeError());
+    return true;
+  });
+}
+
 /// Replaces the calls that are no more than a value.
 static void foldValues(Program &program) {
   for (auto [call, entry] : findEntryCalls(program.module)) {
@@ -205,6 +221,15 @@ LogicalResult lowerRequests(Program &program) {
   RequestExposer exposer(program, lowering);
   bool changed = true;
   for (unsigned round = 0; changed && round < maxRounds; ++round) {
+    SetVector<Function *> hosts;
+    for (const EntryCall &found : findEntryCalls(program.module))
+      hosts.insert(found.call->getFunction());
+    changed = false;
+    for (Function *host : hosts)
+      changed |= exposer.inlineIfAsked(*host);
+  }
+  changed = true;
+  for (unsigned round = 0; changed && round < maxRounds; ++round) {
     SmallVector<std::pair<WeakVH, const EntryPoint *>> hidden;
     for (const EntryCall &found : findEntryCalls(program.module))
       if (!isInSight(found))
@@ -215,8 +240,13 @@ LogicalResult lowerRequests(Program &program) {
         changed |= isInSight({call, entry}) || exposer.expose(*call);
   }
 
-  for (const EntryCall &found : findEntryCalls(program.module))
-    (void)lower(program, lowering, found);
+  for (const EntryCall &found : findEntryCalls(program.module)) {
+    // Nothing calls a twin, so a wrapper's twin never learns its arguments.
+    if (program.twins.contains(found.call->getFunction()) && !isInSight(found))
+      lowering.lowerToFailure(*found.call, "a request's function is unknown");
+    else
+      (void)lower(program, lowering, found);
+  }
   return failure(program.hadError);
 }
 

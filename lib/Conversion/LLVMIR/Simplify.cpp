@@ -161,6 +161,15 @@ static void defineVectorLanes(Instruction &instruction) {
 // The steps
 //===----------------------------------------------------------------------===//
 
+static constexpr StringLiteral pinnedName = "ad.pinned";
+
+void pinLoad(LoadInst &load) {
+  if (load.isVolatile())
+    return;
+  load.setVolatile(true);
+  load.setMetadata(pinnedName, MDNode::get(load.getContext(), {}));
+}
+
 void Simplifier::promote(Function &function) {
   pipelines->run(function, "sroa<modify-cfg>");
 }
@@ -211,6 +220,8 @@ void Simplifier::finish(Function &function) {
   pipelines->run(function, "dce");
   revealTests(function, /*onlyConstant=*/false);
   for (Instruction &instruction : instructions(function)) {
+    if (instruction.hasMetadata(pinnedName))
+      cast<LoadInst>(instruction).setVolatile(false);
     instruction.dropUnknownNonDebugMetadata(LLVMContext::MD_tbaa);
     defineVectorLanes(instruction);
   }

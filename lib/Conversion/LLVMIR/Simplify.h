@@ -3,6 +3,7 @@
 #ifndef AD_CONVERSION_LLVMIR_SIMPLIFY_H
 #define AD_CONVERSION_LLVMIR_SIMPLIFY_H
 
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/PassManager.h"
 
 namespace llvm::ad {
@@ -29,6 +30,10 @@ private:
   struct Pipelines;
   std::unique_ptr<Pipelines> pipelines;
 };
+
+/// Until `Simplifier::finish`, keeps a stored value from taking the load's
+/// place. An inactive global gives what was stored, but not its derivative.
+void pinLoad(LoadInst &load);
 
 using BlockSet = SmallPtrSet<const BasicBlock *, 32>;
 

@@ -197,6 +197,21 @@ bool RequestExposer::inlineIntoCallers(CallBase &call) {
   return inlined;
 }
 
+bool RequestExposer::inlineIfAsked(Function &wrapper) {
+  if (!wrapper.hasFnAttribute(Attribute::AlwaysInline))
+    return false;
+  SetVector<Function *> callers;
+  for (CallBase *use : getDirectCalls(wrapper))
+    if (Function *caller = use->getFunction(); inlineCall(program, *use))
+      callers.insert(caller);
+  for (Function *caller : callers)
+    Simplifier().promote(*caller);
+  if (!callers.empty() && wrapper.isDiscardableIfUnused() &&
+      wrapper.use_empty())
+    wrapper.eraseFromParent();
+  return !callers.empty();
+}
+
 bool RequestExposer::expose(CallBase &call) {
   Function *host = call.getFunction();
   if (call.arg_size() <= getCalleeIndex(call))

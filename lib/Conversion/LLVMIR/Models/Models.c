@@ -2,4 +2,5 @@
 // compiled to bitcode, which the library embeds.
 
 #include "Containers.c"
+#include "Memory.c"
 #include "Sort.c"

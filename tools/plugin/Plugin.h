@@ -1,0 +1,22 @@
+// What the parts of the compiler plugin share.
+
+#ifndef AD_TOOLS_PLUGIN_PLUGIN_H
+#define AD_TOOLS_PLUGIN_PLUGIN_H
+
+namespace llvm {
+class PassBuilder;
+} // namespace llvm
+
+namespace mlir::ad {
+
+/// Adds the pass to the default pipelines, and under its name.
+void registerPluginCallbacks(llvm::PassBuilder &builder);
+
+/// The two options of Enzyme that have an effect: `-enzyme-enable` and
+/// `-enzyme-print`.
+bool isPluginEnabled();
+bool isPrintingRequested();
+
+} // namespace mlir::ad
+
+#endif // AD_TOOLS_PLUGIN_PLUGIN_H
