@@ -11,7 +11,8 @@ mlir_ad_sources(
   MathFunctions.cpp
   MemoryWriters.cpp
   ScalarRules.cpp
-  X86Intrinsics.cpp)
+  X86Intrinsics.cpp
+  X86MaskedAccess.cpp)
 
 # Memory, integers, calls, control flow and the ad dialect itself.
 mlir_ad_sources(

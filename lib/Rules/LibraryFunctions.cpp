@@ -105,7 +105,8 @@ constexpr Group cxxPrefixes[] = {
     // Strings.
     {None, "_ZNSaIcE"},
     {All, "_ZNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEE"},
-    {First, "_ZNSt7__cxx119to_stringE _ZN9__gnu_cxx12__to_xstringI"},
+    {First, "_ZNSt7__cxx119to_stringE _ZN9__gnu_cxx12__to_xstringI "
+            "_ZSt8to_charsPcS_"},
     // The standard exceptions.
     {First, "_ZNSt9exception _ZNSt9bad_alloc _ZNSt8bad_cast "
             "_ZNSt11logic_error _ZNSt12domain_error _ZNSt16invalid_argument "

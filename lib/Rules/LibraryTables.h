@@ -14,6 +14,7 @@ std::optional<KnownFunction> lookupComplexFunction(StringRef name,
 /// `name` is what follows `llvm.x86.`.
 std::optional<KnownFunction> lookupX86Intrinsic(StringRef name,
                                                 Operation *call);
+std::optional<KnownFunction> lookupX86MaskedAccess(Operation *call);
 /// Functions that read input into memory, or copy or fill it.
 std::optional<KnownFunction> lookupMemoryWriter(StringRef name,
                                                 Operation *call);

@@ -200,6 +200,10 @@ std::optional<KnownFunction> ad::lookupMathFunction(StringRef name,
     return lookupIntrinsic(name, call);
   if (std::optional<KnownFunction> blas = lookupBlasFunction(name, call))
     return blas;
+  // libmvec's variants without a mask, such as _ZGVdN4v_sin.
+  if (name.starts_with("_ZGV") && name.substr(5).starts_with("N") &&
+      name.find_first_of("0123456789") == 6 && !name.contains("sincos"))
+    name = name.drop_front().split('_').second;
   if (name.starts_with("__") && name.consume_back("_finite"))
     name = name.drop_front(2);
   bool reentrant = name.consume_back("_r");

@@ -13,6 +13,11 @@ static Value getI64(RuleBuilder &b, int64_t number) {
   return arith::ConstantIntOp::create(b, number, 64);
 }
 
+static Value bytesIf(RuleBuilder &b, Value written, int64_t bytes) {
+  Value size = getI64(b, bytes);
+  return arith::SelectOp::create(b, written, size, getI64(b, 0));
+}
+
 /// An integer of the original op, as an i64 of the function being built.
 static Value getCount(RuleBuilder &b, Value count) {
   count = b.primal(count);
@@ -29,6 +34,11 @@ static Value getPointerResult(Operation *call) {
       isa<LLVM::LLVMPointerType>(call->getResult(0).getType()))
     return call->getResult(0);
   return {};
+}
+
+static bool returnsEndAndError(Operation *call) {
+  SmallVector<Type> types = getResultLeafTypes(call);
+  return types.size() == 2 && types[1].isInteger();
 }
 
 static bool returnsInteger(Operation *call) {
@@ -130,9 +140,8 @@ static Value countExtractedBytes(RuleBuilder &b, Operation *call, Type type) {
       arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, number,
                             arith::ConstantOp::create(b, b.getZeroAttr(type)));
   Value written = arith::OrIOp::create(b, good, cleared);
-  Value size = getI64(b, static_cast<int64_t>(llvm::PowerOf2Ceil(
-                             type.getIntOrFloatBitWidth() / 8)));
-  return arith::SelectOp::create(b, written, size, getI64(b, 0));
+  return bytesIf(b, written,
+                 type.isF80() ? 16 : type.getIntOrFloatBitWidth() / 8);
 }
 
 template <typename Float>
@@ -140,6 +149,24 @@ static KnownFunction getExtractionRule() {
   return getInputRule(1, [](RuleBuilder &b, Operation *call) {
     return countExtractedBytes(b, call, Float::get(b.getContext()));
   });
+}
+
+/// `std::from_chars` returns the end of the number and an error code.
+static KnownFunction getFromCharsRule(int64_t bytes) {
+  return {[](FlowBuilder &flow, Operation *call) {
+            flow.overwrite(call->getOperand(2), {});
+            for (Leaf leaf : getResultLeaves(call).value_or(Leaves()))
+              if (leaf.position == 0)
+                flow.foreign(leaf.value);
+          },
+          [bytes](RuleBuilder &b, Operation *call) {
+            Value error = getPrimalLeaf(b, call, 1);
+            Value written = arith::CmpIOp::create(
+                b, arith::CmpIPredicate::eq, error,
+                arith::ConstantIntOp::create(b, error.getType(), 0));
+            return b.copyMemory(call->getOperand(2), {},
+                                bytesIf(b, written, bytes));
+          }};
 }
 
 namespace {
@@ -234,9 +261,7 @@ static LogicalResult linearizeScan(unsigned format, RuleBuilder &b,
     Value count = getCount(b, call->getResult(0));
     Value written = arith::CmpIOp::create(b, arith::CmpIPredicate::sgt, count,
                                           getI64(b, earlier));
-    Value size = getI64(b, floatBytes);
-    Value bytes = arith::SelectOp::create(b, written, size, getI64(b, 0));
-    if (failed(b.copyMemory(target, {}, bytes)))
+    if (failed(b.copyMemory(target, {}, bytesIf(b, written, floatBytes))))
       return failure();
   }
   return success();
@@ -270,6 +295,12 @@ std::optional<KnownFunction> ad::lookupMemoryWriter(StringRef name,
     return getExtractionRule<Float64Type>();
   if (is({"_ZNSirsERe", "_ZNSi10_M_extractIeEERSiRT_"}, "pp"))
     return getExtractionRule<Float80Type>();
+  if (!call || returnsEndAndError(call)) {
+    if (is({"_ZSt10from_charsPKcS0_RfSt12chars_format"}, "ppp"))
+      return getFromCharsRule(4);
+    if (is({"_ZSt10from_charsPKcS0_RdSt12chars_format"}, "ppp"))
+      return getFromCharsRule(8);
+  }
 
   if (call && !returnsInteger(call))
     return std::nullopt;

@@ -194,6 +194,8 @@ static bool fits(Operation *call, const Intrinsic &intrinsic) {
 
 std::optional<KnownFunction> ad::lookupX86Intrinsic(StringRef name,
                                                     Operation *call) {
+  if (call && name.starts_with("avx.mask"))
+    return lookupX86MaskedAccess(call);
   if (!call || call->getNumResults() != 1)
     return std::nullopt;
   // The name is the instruction set, the operation and then the shape.

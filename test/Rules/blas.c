@@ -1,6 +1,6 @@
 // BLAS in each convention, against OpenBLAS, with every operand active.
-// RUN: %check(-O1 -lopenblas)
-// RUN: %check(-O0 -DSINGLE -lopenblas)
+// RUN: %run-c %s --levels=O1 --flags=-lopenblas
+// RUN: %run-c %s --levels=O0 --flags="-DSINGLE -lopenblas"
 
 #ifdef SINGLE
 #define STEP 1e-2

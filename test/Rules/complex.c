@@ -1,15 +1,15 @@
 // The functions of <complex.h>, on both sides of their branch cuts.
-// RUN: %check(-O0 -fno-builtin)
-// RUN: %check(-O1)
+// RUN: %run-c %s --levels=O0 --flags=-fno-builtin
+// RUN: %run-c %s --levels=O1
 
 #include "Inputs/orders.h"
 #include <complex.h>
 
 static double mix(double complex z) { return creal(z) + 0.3 * cimag(z); }
 
-#define Z CMPLX(2 * x, 1.1 - x * x * x - 2 * x)
-#define W CMPLX(0.5 + x * x, x)
-#define LONG CMPLXL(x, 1 - x * x)
+#define Z COMPLEX(double, 2 * x, 1.1 - x * x * x - 2 * x)
+#define W COMPLEX(double, 0.5 + x * x, x)
+#define LONG COMPLEX(long double, x, 1 - x * x)
 #define OF(X, f) X(f, mix(f(Z)))
 #define FUNCTIONS(X) \
   X(product, mix(Z * W)) X(quotient, mix(Z / W)) X(cpow, mix(cpow(Z, W))) \

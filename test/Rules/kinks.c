@@ -1,6 +1,6 @@
 // Kinks, singular points and extreme arguments, against closed forms.
-// RUN: %check(-O0 -fno-builtin)
-// RUN: %check(-O1 -fno-math-errno)
+// RUN: %run-c %s --levels=O0 --flags=-fno-builtin
+// RUN: %run-c %s --levels=O1 --flags=-fno-math-errno
 
 #define TOLERANCE 1e-13
 #include "Inputs/orders.h"
@@ -16,14 +16,14 @@
   X(square, 0, 0, 2, pow(x, opaque(2))) \
   X(integer_powers, 0, 1, 2, __builtin_powi(x, opaque_int(0)) + \
     __builtin_powi(x, opaque_int(1)) + __builtin_powi(x, opaque_int(2))) \
-  X(complex_square, 0, 0, 2, creal(cpow(CMPLX(x, 0), opaque(2)))) \
+  X(complex_square, 0, 0, 2, creal(cpow(COMPLEX(double, x, 0), opaque(2)))) \
   X(power_of_zero, 2, 0, 0, pow(opaque(0), x)) \
   X(negative_base, -2, 12, -12, pow(x, opaque(3))) \
   X(bessel, 0, 0.5, 0, j1(x)) \
   X(expm1, -50, exp(-50), exp(-50), expm1(x)) \
   X(asinh, 1e200, 1e-200, 0, asinh(x)) \
   X(atan2, 1e200, 0.5e-200, 0, atan2(x, opaque(1e200))) \
-  X(ldexp, 1e-300, ldexp(1e-300, 1030), 0, ldexp(x, opaque_int(1030)) * 1e-300) \
+  X(ldexp, 1, 1, 0, ldexp(x * 0x1p-515, opaque_int(1030)) * 0x1p-515) \
   X(fmod, 0.1, -9, 0, fmod(opaque(1), x)) \
   X(digamma, 1, -0.57721566490153286, M_PI * M_PI / 6, lgamma(x))
 

@@ -1,6 +1,6 @@
 // Lane ops, reductions, and the SSE and AVX intrinsics.
-// RUN: %check(-O0 -mavx2 -mfma)
-// RUN: %check(-O2 -mavx2 -mfma)
+// RUN: %run-c %s --levels=O0 --flags="-mavx2 -mfma"
+// RUN: %run-c %s --levels=O2 --flags="-mavx2 -mfma"
 
 #define STEP 1e-2
 #define TOLERANCE 2e-3
@@ -33,6 +33,20 @@ static double wide_lanes(double x) {
   return sumf((__m128)__builtin_shufflevector(bits, other, 0, 2));
 }
 
+// The lanes that are masked off lie outside the arrays.
+static double masked(double x) {
+  double from[3] = {x, x * x, sin(x)}, to[3] = {x, x, x};
+  __m256d v = _mm256_maskload_pd(from, (__m256i){-1, -1, opaque_int(-1), opaque_int(0)});
+  _mm256_maskstore_pd(to, (__m256i){-1, opaque_int(0), -1, 0}, v * v);
+  return sum4(v) + to[0] + to[1] * to[2];
+}
+
+// Newton's method makes the estimates smooth enough for finite differences.
+static double estimates(double x) {
+  __m128 v = narrow(b(x) * b(x)), root = _mm_rsqrt_ps(v), inverse = _mm_rcp_ps(v);
+  return sumf(root * (1.5f - 0.5f * v * root * root) + inverse * (2 - v * inverse));
+}
+
 #define A a(x)
 #define B b(x)
 #define FUNCTIONS(X) \
@@ -40,6 +54,7 @@ static double wide_lanes(double x) {
   X(dynamic_lanes, dynamic_lanes(x)) X(wide_lanes, wide_lanes(x)) \
   X(narrow_lanes, sum2((__m128d)_mm_shuffle_epi32((__m128i)half(A), 0x4e))) \
   X(reduce, __builtin_reduce_max(A) * __builtin_reduce_min(B) + __builtin_reduce_maximum(B)) \
+  X(masked, masked(x)) X(estimates, estimates(x + 1)) \
   X(max, sum4(_mm256_max_pd(A, B))) X(min, sum4(_mm256_min_pd(A, B))) \
   X(min_sd, sum2(_mm_min_sd(half(B), half(A)))) \
   X(hadd, sum4(_mm256_hadd_pd(A, B))) X(hsub, sum8(_mm256_hsub_ps(both(x), both(x / 2)))) \

@@ -1,9 +1,10 @@
 // Input clears the derivative of what it overwrites and of nothing else; block
 // functions move it; output and text leave it alone.
-// RUN: %check(--driver-mode=g++ -O0 -fno-builtin)
-// RUN: %check(--driver-mode=g++ -O2 -D_FORTIFY_SOURCE=2)
+// RUN: %run-c %s --levels=O0 --flags=-fno-builtin
+// RUN: %run-c %s --levels=O2 --flags=-D_FORTIFY_SOURCE=2
 
 #include "check.h"
+#include <charconv>
 #include <chrono>
 #include <cstring>
 #include <sstream>
@@ -48,6 +49,26 @@ static double read_stream(double x) {
   return slots[0] * x + slots[1];
 }
 
+static double parse(double x) {
+  double first = x, second = x * x;
+  char text[32];
+  char *end = std::to_chars(text, text + sizeof text, x + 2).ptr;
+  std::from_chars(text, end, first);
+  std::from_chars(end, end, second);
+  return first * x + second;
+}
+
+struct Left { virtual ~Left() = default; double left; };
+struct Right { virtual ~Right() = default; double right; };
+struct Both : Left, Right { double own; };
+
+static double downcast(double x) {
+  Both both;
+  both.left = x, both.right = x * x, both.own = 3 * x;
+  Right *volatile base = &both;
+  return dynamic_cast<Both *>(base)->own * dynamic_cast<Left *>(base)->left;
+}
+
 static double blocks(double x) {
   double from[3] = {x, x * x, x * x * x}, to[3];
   auto *copy = static_cast<double *>(memcpy(to, from, opaque_int(24)));
@@ -73,6 +94,8 @@ int main() {
   CHECK(read_file, 11);
   CHECK(extract, 11);
   CHECK(read_stream, 11);
+  CHECK(parse, 11);
+  CHECK(downcast, 18);
   CHECK(blocks, 33);
   CHECK(text, 3);
 }

@@ -1,6 +1,6 @@
 // Every real function, as a libm call and, without errno, as an intrinsic.
-// RUN: %check(-O0 -fno-builtin)
-// RUN: %check(-O1 -fno-math-errno)
+// RUN: %run-c %s --levels=O0 --flags=-fno-builtin
+// RUN: %run-c %s --levels=O1 --flags=-fno-math-errno
 
 #define _GNU_SOURCE
 #include "Inputs/orders.h"

@@ -13,6 +13,9 @@ double __enzyme_fwddiff(void *, ...);
 #define TOLERANCE 1e-7
 #endif
 
+// glibc defines its CMPLX macros only for GCC.
+#define COMPLEX(type, re, im) __builtin_complex((type)(re), (type)(im))
+
 typedef double Function(double);
 typedef struct {
   const char *name;
