@@ -145,9 +145,12 @@ llvm.func linkonce_odr hidden @__ad_tape_create() -> !ptr attributes {no_unwind}
 }
 
 // Starts a chunk with room for more than `bytes`, and returns its storage. The
-// caller sets the cursor.
-llvm.func linkonce_odr hidden @__ad_tape_grow(%tape: !ptr, %bytes: i64) -> !ptr
-    attributes {no_inline, no_unwind} {
+// caller sets the cursor. Like malloc, it touches nothing that its caller can
+// see but the header, so values stay in registers across an allocation.
+llvm.func linkonce_odr hidden @__ad_tape_grow(%tape: !ptr {llvm.nocapture}, %bytes: i64) -> !ptr
+    attributes {no_inline, no_unwind, memory_effects = #llvm.memory_effects<
+      other = none, argMem = readwrite, inaccessibleMem = readwrite, errnoMem = readwrite,
+      targetMem0 = none, targetMem1 = none>} {
   %null = llvm.mlir.zero : !ptr
   %zero = arith.constant 0 : i64
   %overhead = arith.constant 32 : i64
@@ -268,7 +271,8 @@ llvm.func linkonce_odr hidden @__ad_recycle(%chunks: !ptr, %used: i64) attribute
   llvm.return
 }
 
-llvm.func linkonce_odr hidden @__ad_tape_release(%tape: !ptr) attributes {no_inline, no_unwind} {
+llvm.func linkonce_odr hidden @__ad_tape_release(%tape: !ptr {llvm.nocapture})
+    attributes {no_inline, no_unwind} {
   %null = llvm.mlir.zero : !ptr
   %zero = arith.constant 0 : i64
   %chunksAt = llvm.getelementptr %tape[0, 3] : (!ptr) -> !ptr, !tape
