@@ -69,6 +69,9 @@ public:
   }
 
   Contents contents(Value memory, Type accessed) const;
+  /// Numbers for the shadows that `memory` may lead to. All that the caller can
+  /// see share the number zero, since they may be reached by several ways.
+  SmallVector<int32_t> shadowObjects(Value memory) const;
   /// Whether the word at `memory` may be a pointer that has a shadow.
   bool holdsShadowedPointer(Value memory) const;
   /// Fails if the block holds floats that cannot be told apart at run time.
@@ -98,6 +101,10 @@ private:
   /// When memory that the caller's pointers may lead to is last written.
   unsigned lastExternalWrite = 0, lastGlobalWrite = 0;
 };
+
+/// Reports each active value with its reasons, and what each shadowed object
+/// holds.
+void emitActivityRemarks(const ActivityAnalysis &analysis);
 
 /// Finds the ops through which a derivative would be lost.
 DenseMap<Operation *, Problem> findProblems(FlowGraph &graph,

@@ -39,6 +39,13 @@ inline constexpr StringLiteral tangentResults = "ad.tangent_results";
 inline constexpr StringLiteral scope = "ad.scope";
 /// Unit, on an `scf.if` that tests whether a pointer has a shadow.
 inline constexpr StringLiteral shadowCheck = "ad.shadow_check";
+/// On a linear access: the numbers of the objects whose shadows it may touch.
+inline constexpr StringLiteral objects = "ad.objects";
+/// Boolean, on an `ad.scale` whose partial may not be finite: true if that can
+/// happen at a singular point, false if only by overflow.
+inline constexpr StringLiteral singular = "ad.singular";
+/// Unit, on an `ad.scale` that need not test its partial for zero.
+inline constexpr StringLiteral finiteTangent = "ad.finite_tangent";
 /// Unit, on a load from memory that keeps its value until the request returns.
 inline constexpr StringLiteral reloadable = "ad.reloadable";
 /// Unit, on a call that asks the allocator for the size of a shadow.

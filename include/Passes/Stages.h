@@ -64,6 +64,11 @@ LogicalResult splitRequests(ModuleOp module);
 LogicalResult transposeRequests(ModuleOp module);
 LogicalResult planTapes(ModuleOp module, bool tapeEverything);
 
+/// Marks each `ad.scale` whose partial may be infinite.
+void classifyPartials(func::FuncOp linearized);
+/// Drops the needless tests for zero in `sweep` and its callees.
+void relaxZeroGuards(func::FuncOp sweep, bool isAdjoint, SymbolTable &symbols);
+
 /// Gives loops a version without the tests for missing shadows.
 void hoistShadowChecks(ModuleOp module);
 

@@ -319,6 +319,16 @@ Contents ActivityAnalysis::contents(Value memory, Type accessed) const {
   return found;
 }
 
+SmallVector<int32_t> ActivityAnalysis::shadowObjects(Value memory) const {
+  llvm::SmallSetVector<int32_t, 4> numbers;
+  for (const Target &target : graph.find(memory)->targets)
+    if (target.object->shadowed)
+      numbers.insert(target.object->escapes
+                         ? 0
+                         : static_cast<int32_t>(target.object->number));
+  return SmallVector<int32_t>(numbers.getArrayRef());
+}
+
 bool ActivityAnalysis::holdsShadowedPointer(Value memory) const {
   const Cell *pointer = graph.find(memory);
   return pointer && llvm::any_of(pointer->targets, [&](const Target &target) {

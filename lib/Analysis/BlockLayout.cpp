@@ -40,6 +40,14 @@ static int64_t widthCode(Kinds kind) {
   return kind == kinds::F80 ? 80 : 8 * storageSize(kind);
 }
 
+/// Whether no active data can be of this slot's own kind.
+static bool isNarrowConstant(const Slot &slot) {
+  return llvm::none_of(slot.overlapping, [&](const Slot *other) {
+    Kinds theirs = other->cell.floatKind();
+    return other->cell.varied && (!theirs || (theirs & slot.cell.floatKind()));
+  });
+}
+
 static void collect(const Cell *pointer, int64_t size,
                     SmallVectorImpl<Evidence> &evidence, bool &hasUntyped) {
   if (!pointer)
@@ -55,7 +63,11 @@ static void collect(const Cell *pointer, int64_t size,
         hasUntyped |= slot.cell.varied;
         continue;
       }
+      // The shadow of a float that is never active is zero, whatever is done to
+      // it.
       Kinds floats = slot.cell.floatKind();
+      if (floats != kinds::F64 && isNarrowConstant(slot))
+        floats = 0;
       bool isPointer = slot.cell.kinds & kinds::Pointer;
       // Offsets that are known only to the byte: a copy starts at an element.
       int64_t element = floats ? storageSize(floats) : isPointer ? 8 : 1;

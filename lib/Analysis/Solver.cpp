@@ -6,6 +6,8 @@
 
 #include "mlir/IR/Matchers.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::ad;
 using Origin = Object::Origin;
@@ -13,7 +15,7 @@ using Origin = Object::Origin;
 /// Deeper levels of the caller's linked data share the objects above them.
 constexpr unsigned maxExternalDepth = 4;
 /// Block copies that shift slots could otherwise make new ones for ever.
-constexpr unsigned maxGeneration = 6;
+constexpr unsigned maxGeneration = 12;
 constexpr size_t maxCopiedSlots = 512;
 
 namespace {
@@ -161,13 +163,18 @@ private:
       inside = inside.meets(0, size - 1) ? inside.within(0, size - 1)
                                          : inside.within(1 - width, size - 1);
       Offsets there = inside + far.offsets;
-      if (near.object == far.object)
-        there = there.join(slot.offsets);
-      if (slot.generation >= maxGeneration ||
+      // A copy that shifts its own slots, or a cycle of copies, repeats the
+      // shift.
+      Offsets shift = far.offsets + -near.offsets;
+      if ((near.object == far.object && size == Offsets::limit) ||
+          slot.generation >= maxGeneration ||
           far.object->slots.size() > maxCopiedSlots)
-        there = there.join(Offsets::multiples(8));
-      if (!there.isExact() && (near.object == far.object || slot.generation))
-        there = there + Offsets::multiples(unbounded(there) ? there.stride : 0);
+        there = there + Offsets::multiples(std::gcd(
+                            std::gcd(shift.phase, shift.stride), there.stride));
+      else if (slot.generation > 1 && !there.isExact())
+        there = there + Offsets::multiples(shift.isExact() && !unbounded(there)
+                                               ? 0
+                                               : there.stride);
       size_t before = graph.slotCount;
       Slot &counterpart = graph.slot(*far.object, there, width, slot.untyped);
       if (graph.slotCount != before)

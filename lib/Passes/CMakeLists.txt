@@ -1,9 +1,11 @@
 mlir_ad_sources(
+  AliasFacts.cpp
   CustomRules.cpp
   Driver.cpp
   ExpandAutodiff.cpp
   HoistShadowChecks.cpp
   Linearize.cpp
+  LoopOrder.cpp
   MinimumCut.cpp
   Passes.cpp
   PlanTape.cpp
@@ -14,4 +16,5 @@ mlir_ad_sources(
   TapeReads.cpp
   TapeRecord.cpp
   TapeWrites.cpp
-  Transpose.cpp)
+  Transpose.cpp
+  ZeroGuards.cpp)

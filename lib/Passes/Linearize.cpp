@@ -263,6 +263,10 @@ linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
   for (size_t i = 0; i < whole.functions.size(); ++i)
     if (failed(Linearizer(whole, (whole.functions.begin() + i)->first).run()))
       return failure();
+  for (auto &[source, function] : whole.functions)
+    classifyPartials(function.derivative);
+  if (request.mode == Request::Mode::Forward)
+    relaxZeroGuards(whole.functions[root].derivative, false, symbols);
   SmallVector<Attribute> shadows;
   for (auto [global, shadow] : whole.globalShadows)
     shadows.push_back(shadow);

@@ -101,6 +101,8 @@ private:
 
   // In ShadowMemory.cpp.
   Value orPrimal(Value shadow, Value primal);
+  Value loadLinear(Type type, Value memory, ValueRange indices, bool mixed);
+  void storeLinear(Value tangent, Value memory, ValueRange indices, bool mixed);
   Value mirrorLoad(Value memory, ValueRange indices, Type type);
   void mirrorStore(Value value, Value memory, ValueRange indices);
   void mirrorMixedStore(Value value, Value memory);

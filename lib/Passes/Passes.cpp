@@ -35,7 +35,8 @@ static LogicalResult finishLevel(ModuleOp module) {
     for (StringRef name :
          {attr::candidate, attr::speculative, attr::tangentArgs,
           attr::tangentResults, attr::scope, attr::reloadable,
-          attr::ownedShadow, attr::sizeOperand, attr::freesShadow})
+          attr::ownedShadow, attr::sizeOperand, attr::objects, attr::singular,
+          attr::freesShadow})
       op->removeDiscardableAttr(name);
   });
   return lowerLinearOps(module);
@@ -70,31 +71,13 @@ static LogicalResult differentiate(ModuleOp module, bool tapeEverything) {
   return lowerADOps(module);
 }
 
-static void remarkOnActivity(const ActivityAnalysis &analysis) {
-  for (func::FuncOp function : analysis.getGraph().functions)
-    function.walk([&](Operation *op) {
-      for (Value result : op->getResults()) {
-        if (analysis.hasShadow(result))
-          emitRemark(op->getLoc())
-              << (analysis.mayLackShadow(result) ? "may have" : "has")
-              << " a shadow";
-        if (Type type = analysis.tangentType(result)) {
-          InFlightDiagnostic remark = emitRemark(op->getLoc());
-          remark << "active, as " << type;
-          if (Diagnostic *text = remark.getUnderlyingDiagnostic())
-            analysis.explain(analysis.getGraph().find(result), *text);
-        }
-      }
-    });
-}
-
 namespace {
 struct AnalyzePass : ad::impl::AnalyzePassBase<AnalyzePass> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     for (const Request &request : Request::collect(getOperation()))
       if (func::FuncOp root = request.function(attr::specialized, symbols))
-        remarkOnActivity(ActivityAnalysis(
+        emitActivityRemarks(ActivityAnalysis(
             root, request.arguments,
             request.builtResults(root.getResultTypes()), symbols));
     markAllAnalysesPreserved();

@@ -64,6 +64,9 @@ public:
 
   FailureOr<PlannedSweeps> run(func::FuncOp primal, func::FuncOp tangent,
                                func::FuncOp adjoint) {
+    if (tangent)
+      relaxZeroGuards(tangent, false, symbols);
+    relaxZeroGuards(adjoint, true, symbols);
     FunctionPlan &root = discover(primal, tangent, adjoint);
     if (hasOpaqueCall)
       for (FunctionPlan &plan : plans)
@@ -84,9 +87,13 @@ public:
     for (FunctionPlan &plan : plans)
       for (func::FuncOp linear : plan.linearSweeps())
         emitTapeReads(plan, linear);
-    for (FunctionPlan &plan : plans)
+    for (FunctionPlan &plan : plans) {
       emitTapeWrites(plan);
-    finish();
+      eraseDeadOps(plan.primal);
+      addAliasFacts(plan.primal, false);
+      for (func::FuncOp linear : plan.linearSweeps())
+        addAliasFacts(linear, true);
+    }
     return PlannedSweeps{
         root.primal,  root.tangent,
         root.adjoint, static_cast<unsigned>(root.exports[root.primal].size()),
@@ -294,33 +301,6 @@ private:
     if (!plan.isRecursive)
       plan.exports[plan.primal] = *types;
     return success();
-  }
-
-  /// Tells LLVM that nothing else touches a record, and that no shadow overlaps
-  /// memory that is reloaded.
-  void finish() {
-    auto domain =
-        LLVM::AliasScopeDomainAttr::get(symbols.getOp()->getContext());
-    auto scope = ArrayAttr::get(domain.getContext(),
-                                {LLVM::AliasScopeAttr::get(domain)});
-    for (FunctionPlan &plan : plans) {
-      SmallVector<func::FuncOp> functions(plan.linearSweeps());
-      functions.push_back(plan.primal);
-      for (func::FuncOp function : functions) {
-        eraseDeadOps(function);
-        function.walk([&](Operation *op) {
-          bool isTape =
-              op->removeAttr(tapeAccessMark) ||
-              (function != plan.primal && op->hasAttr(attr::reloadable));
-          if (isa<LoadOp, StoreOp, AccumulateOp, LLVM::LoadOp, LLVM::StoreOp>(
-                  op)) {
-            op->setAttr(isTape ? "alias_scopes" : "noalias_scopes", scope);
-            if (auto access = dyn_cast<LLVM::AliasAnalysisOpInterface>(op))
-              isTape ? access.setNoAliasScopes({}) : access.setAliasScopes({});
-          }
-        });
-      }
-    }
   }
 
   SymbolTable &symbols;

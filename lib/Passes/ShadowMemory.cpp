@@ -110,6 +110,21 @@ Value Linearizer::ifShadowed(Value memory, function_ref<Value()> body) {
   return result ? check.getResult(0) : Value();
 }
 
+Value Linearizer::loadLinear(Type type, Value memory, ValueRange indices,
+                             bool mixed) {
+  auto load = linear<LoadOp>(type, shadow(memory), indices, mixed);
+  load->setAttr(attr::objects,
+                getDenseI32ArrayAttr(analysis.shadowObjects(memory)));
+  return load;
+}
+
+void Linearizer::storeLinear(Value tangent, Value memory, ValueRange indices,
+                             bool mixed) {
+  linear<StoreOp>(tangent, shadow(memory), indices, mixed)
+      ->setAttr(attr::objects,
+                getDenseI32ArrayAttr(analysis.shadowObjects(memory)));
+}
+
 // The caller never promised that a shadow is aligned as its primal is.
 
 Value Linearizer::mirrorLoad(Value memory, ValueRange indices, Type type) {
@@ -181,9 +196,9 @@ LogicalResult Linearizer::load(Value memory, ValueRange indices, Value result) {
 
   if (linearType)
     setTangent(result, ifShadowed(memory, [&]() -> Value {
-                 return linear<LoadOp>(linearType, shadow(memory), indices,
-                                       !isMemRef &&
-                                           isMixed(contents, linearType, size));
+                 return loadLinear(linearType, memory, indices,
+                                   !isMemRef &&
+                                       isMixed(contents, linearType, size));
                }));
   return success();
 }
@@ -207,7 +222,7 @@ LogicalResult Linearizer::writeTangent(Value tangent, Type type, Value memory,
   else if (reused && !contents.visible)
     mirrorStore(arith::ConstantOp::create(*this, getZeroAttr(type)), memory,
                 indices);
-  linear<StoreOp>(orZero(tangent, type), shadow(memory), indices, mixed);
+  storeLinear(orZero(tangent, type), memory, indices, mixed);
   return success();
 }
 
@@ -269,12 +284,11 @@ LogicalResult Linearizer::store(Value value, Value memory, ValueRange indices) {
   ifShadowed(memory, [&] {
     if (mixed && (isAddress || !isFloatLike(type))) {
       mirrorMixedStore(value, memory);
-      linear<StoreOp>(orZero(tangent(value), linearType), shadow(memory),
-                      indices, true);
+      storeLinear(orZero(tangent(value), linearType), memory, indices, true);
     } else if (isAddress) {
       // Going backwards, this clears the bytes for the floats they held before.
       if (!contents.visible)
-        linear<StoreOp>(zero(linearType), shadow(memory), indices, false);
+        storeLinear(zero(linearType), memory, indices, false);
       mirrorStore(shadow(value), memory, indices);
     } else {
       status =
@@ -295,9 +309,9 @@ void Linearizer::copyElements(Value target, Value from) {
       Value tangent;
       if (!source->hasAttr(attr::inactive))
         tangent = ifShadowed(from, [&]() -> Value {
-          return linear<LoadOp>(element, shadow(from), at, false);
+          return loadLinear(element, from, at, false);
         });
-      linear<StoreOp>(orZero(tangent, element), shadow(target), at, false);
+      storeLinear(orZero(tangent, element), target, at, false);
     });
     return Value();
   });

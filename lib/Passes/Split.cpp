@@ -41,8 +41,8 @@ static void formAccumulation(StoreOp store) {
     return;
   for (Operation *op = load; op != store; op = op->getNextNode())
     if (op->walk([](Operation *inner) {
-            return isa<StoreOp, AccumulateOp, CopyOp, RuleCallOp, CallOpInterface>(
-                       inner)
+            return isa<StoreOp, AccumulateOp, CopyOp, RuleCallOp,
+                       CallOpInterface>(inner)
                        ? WalkResult::interrupt()
                        : WalkResult::advance();
           }).wasInterrupted())
@@ -53,8 +53,10 @@ static void formAccumulation(StoreOp store) {
   sum->erase();
   load.erase();
   LinearBuilder builder(store.getLoc(), store);
-  builder.linear<AccumulateOp>(store.getValue(), store.getMemory(),
-                               store.getIndices(), false);
+  builder
+      .linear<AccumulateOp>(store.getValue(), store.getMemory(),
+                            store.getIndices(), false)
+      ->setDiscardableAttrs(store->getDiscardableAttrDictionary());
   store.erase();
 }
 

@@ -77,6 +77,14 @@ Value buildTripCount(ImplicitLocOpBuilder &b, Value lower, Value upper,
 /// Converts between integers and indices, with sign.
 Value castInteger(ImplicitLocOpBuilder &b, Value value, Type type);
 
+/// Whether the iterations of `replay`, which `loop` recorded, may run in any
+/// order.
+bool iterationsCommute(ReplayOp replay, scf::ForOp loop,
+                       const FunctionPlan &plan);
+
+/// Gives the accesses of a planned sweep their alias scopes.
+void addAliasFacts(func::FuncOp sweep, bool isLinear);
+
 /// Makes a linear sweep load or recompute what it read from slots. The primal
 /// sweeps must still be as they were planned.
 void emitTapeReads(const FunctionPlan &plan, func::FuncOp linear);

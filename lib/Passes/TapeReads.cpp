@@ -5,6 +5,7 @@
 #include "TapePlan.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
@@ -32,6 +33,16 @@ Value ad::buildTripCount(ImplicitLocOpBuilder &b, Value lower, Value upper,
   upper = b.createOrFold<arith::MaxSIOp>(castInteger(b, upper, i64), lower);
   return b.createOrFold<arith::CeilDivUIOp>(
       b.createOrFold<arith::SubIOp>(upper, lower), castInteger(b, step, i64));
+}
+
+/// What is recomputed feeds only derivatives, so divisions may share a
+/// reciprocal.
+static void allowReciprocal(Operation *op) {
+  if (auto divide = dyn_cast<arith::DivFOp>(op))
+    divide.setFastmath(divide.getFastmath() | arith::FastMathFlags::arcp);
+  else if (auto divide = dyn_cast<LLVM::FDivOp>(op))
+    divide.setFastmathFlags(divide.getFastmathFlags() |
+                            LLVM::FastmathFlags::arcp);
 }
 
 namespace {
@@ -116,7 +127,7 @@ private:
           work.push_back(operand);
       if (work.size() == pending) {
         b.setInsertionPoint(frame.cursor);
-        b.clone(*op, values);
+        allowReciprocal(b.clone(*op, values));
       }
     }
     return values.lookup(wanted);
@@ -177,7 +188,8 @@ private:
     Block &recorded = primal->getRegion(0).front();
     const BlockPlan &layout = plan.blocks.at(&recorded);
     auto counted = dyn_cast<scf::ForOp>(primal);
-    bool reversed = replay.getReversed();
+    bool reversed = replay.getReversed() &&
+                    !(counted && iterationsCommute(replay, counted, plan));
     SmallVector<Value> inits(replay.getInits());
     Value count, lower, step;
     if (counted) {

@@ -106,11 +106,28 @@ private:
     if (auto call = dyn_cast<RuleCallOp>(op))
       return transposeRuleCall(call);
     if (auto rule = dyn_cast<LinearOpInterface>(op))
-      return rule.transpose(*this);
+      return applyRule(rule);
     return mlir::emitError(op->getLoc())
            << "a rule applies '" << op->getName()
            << "' to tangents, but it has no transpose; implement "
               "LinearOpInterface for it, or use forward mode";
+  }
+
+  /// What is known of an op's memory or partial holds for its transpose too.
+  LogicalResult applyRule(LinearOpInterface rule) {
+    Block *block = getInsertionBlock();
+    Operation *last = block->empty() ? nullptr : &block->back();
+    if (failed(rule.transpose(*this)))
+      return failure();
+    for (Operation &made : llvm::reverse(*block)) {
+      if (&made == last)
+        break;
+      for (StringRef name : {attr::objects, attr::singular})
+        if (Attribute fact = rule->getAttr(name);
+            fact && isa<LoadOp, StoreOp, AccumulateOp, ScaleOp>(made))
+          made.setAttr(name, fact);
+    }
+    return success();
   }
 
   LogicalResult transposeCall(func::CallOp call) {

@@ -148,8 +148,15 @@ void ad::attachADRules(MLIRContext *context) {
       },
       [](RuleBuilder &b, ScaleOp op) {
         Value left = op.getPartial(), right = op.getTangent();
-        b.setTangent(op, b.add(b.scale(b.primal(left), b.tangent(right)),
-                               b.scale(b.primal(right), b.tangent(left))));
+        Value sum;
+        for (auto [factor, other] : {std::pair(left, right), {right, left}}) {
+          Value term = b.scale(b.primal(factor), b.tangent(other));
+          // What made the tests necessary may now be hidden behind the tape.
+          if (term && term != b.tangent(other) && !op.getPlain())
+            term.getDefiningOp()->setAttr(attr::singular, b.getBoolAttr(true));
+          sum = b.add(sum, term);
+        }
+        b.setTangent(op, sum);
         return success();
       });
   attachConstantRule<StopGradientOp>(context);

@@ -1,6 +1,7 @@
 // Takes a module from the ad dialect to upstream dialects.
 
 #include "Conversion/Lowering.h"
+#include "Dialect/StageAttributes.h"
 #include "Emitter.h"
 #include "Runtime.h"
 #include "Steps.h"
@@ -35,18 +36,20 @@ static LogicalResult lower(ScaleOp op) {
     return op.emitOpError("cannot multiply values of type ") << op.getType();
   Emitter b(op);
   Value partial = op.getPartial(), tangent = op.getTangent();
-  Value product = arith::MulFOp::create(b, partial, tangent, derivativeFlags);
   if (!op.getPlain() && !isRegularConstant(partial) &&
       !isRegularConstant(tangent)) {
-    // The tests are on the factors, so they run beside the multiplication and
-    // end as a mask, with no branch.
-    Value zero = zeroLike(b, product);
-    auto isNonZero = [&](Value factor) -> Value {
-      return arith::CmpFOp::create(b, arith::CmpFPredicate::UNE, factor, zero);
+    // Masking the factors, not the product, leaves it free to fuse with a sum.
+    Value zero = zeroLike(b, partial);
+    auto unlessZero = [&](Value factor, Value other) {
+      return b.select(
+          arith::CmpFOp::create(b, arith::CmpFPredicate::UNE, other, zero),
+          factor, zero);
     };
-    Value counts = isNonZero(partial);
-    product = b.select(b.both(counts, isNonZero(tangent)), product, zero);
+    partial = unlessZero(partial, tangent);
+    if (!op->hasAttr(attr::finiteTangent))
+      tangent = unlessZero(tangent, op.getPartial());
   }
+  Value product = arith::MulFOp::create(b, partial, tangent, derivativeFlags);
   op.replaceAllUsesWith(product);
   op.erase();
   return success();

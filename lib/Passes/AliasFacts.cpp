@@ -1,0 +1,71 @@
+// Tells LLVM what the plan knows about aliasing, so that it vectorises the
+// sweeps without run-time checks.
+
+#include "TapePlan.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+constexpr StringLiteral scopesName = "alias_scopes";
+constexpr StringLiteral disjointName = "noalias_scopes";
+/// The lists grow with the square of this.
+constexpr size_t maxObjectsPerLoop = 24;
+
+static void addScopes(Operation *op, StringRef name,
+                      ArrayRef<Attribute> scopes) {
+  SmallVector<Attribute> all(scopes);
+  if (auto known = op->getAttrOfType<ArrayAttr>(name))
+    llvm::append_range(all, known);
+  if (!all.empty())
+    op->setAttr(name, ArrayAttr::get(op->getContext(), all));
+}
+
+/// The shadows of different objects do not overlap.
+static void separateShadows(ArrayRef<Operation *> accesses) {
+  auto domain = LLVM::AliasScopeDomainAttr::get(accesses.front()->getContext());
+  auto objectsOf = [](Operation *op) {
+    return op->getAttrOfType<DenseI32ArrayAttr>(attr::objects).asArrayRef();
+  };
+  llvm::MapVector<int32_t, Attribute> scopes;
+  for (Operation *op : accesses)
+    for (int32_t object : objectsOf(op))
+      if (!scopes.contains(object))
+        scopes[object] = LLVM::AliasScopeAttr::get(domain);
+  if (scopes.size() < 2 || scopes.size() > maxObjectsPerLoop)
+    return;
+  for (Operation *op : accesses) {
+    SmallVector<Attribute> own, others;
+    for (auto [object, scope] : scopes)
+      (llvm::is_contained(objectsOf(op), object) ? own : others)
+          .push_back(scope);
+    addScopes(op, scopesName, own);
+    addScopes(op, disjointName, others);
+  }
+}
+
+void ad::addAliasFacts(func::FuncOp sweep, bool isLinear) {
+  // Nothing else touches a record, nor writes memory that is reloaded.
+  Attribute tape = LLVM::AliasScopeAttr::get(
+      LLVM::AliasScopeDomainAttr::get(sweep.getContext()));
+  llvm::MapVector<Operation *, SmallVector<Operation *>> byLoop;
+  sweep.walk([&](Operation *op) {
+    bool isTape = op->removeAttr(tapeAccessMark) ||
+                  (isLinear && op->hasAttr(attr::reloadable));
+    if (!isa<LoadOp, StoreOp, AccumulateOp, LLVM::LoadOp, LLVM::StoreOp>(op))
+      return;
+    // Facts of the primal, or of an inner level, do not cover what we add.
+    if (auto access = dyn_cast<LLVM::AliasAnalysisOpInterface>(op)) {
+      access.setAliasScopes({});
+      access.setNoAliasScopes({});
+    }
+    addScopes(op, isTape ? scopesName : disjointName, tape);
+    if (op->hasAttr(attr::objects))
+      byLoop[op->getParentOfType<scf::ForOp>()].push_back(op);
+  });
+  for (auto &[loop, accesses] : byLoop)
+    separateShadows(accesses);
+}

@@ -1,0 +1,221 @@
+// Zero times infinity is zero in a derivative, but testing for it costs time.
+// This drops the tests of each `ad.scale` that cannot matter. A product needs
+//  - both, if a factor may be infinite at a point where the primal is not: at
+//  or
+//    after a singular partial;
+//  - the test of the adjoint, if the primal may have discarded the value, whose
+//    partials may then be anything;
+//  - none otherwise, since a partial that is not finite spoils the result too.
+
+#include "Passes/Stages.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+constexpr unsigned maxExpressionDepth = 8;
+
+namespace {
+enum class Sign : uint8_t { Unknown, NotNegative, Positive };
+/// Whether a partial may be infinite where the primal's inputs are finite.
+enum class Growth : uint8_t { Regular, Overflows, Singular };
+} // namespace
+
+static Sign signOf(Value value, unsigned depth = 0) {
+  if (APFloat number(0.0); matchPattern(value, m_ConstantFloat(&number)))
+    return number.isNegative() || number.isNaN() ? Sign::Unknown
+           : number.isNormal()                   ? Sign::Positive
+                                                 : Sign::NotNegative;
+  Operation *op = value.getDefiningOp();
+  if (!op || depth == maxExpressionDepth)
+    return Sign::Unknown;
+  auto operand = [&](unsigned i) {
+    return signOf(op->getOperand(i), depth + 1);
+  };
+  auto product = [&] {
+    return op->getOperand(0) == op->getOperand(1)
+               ? Sign::NotNegative
+               : std::min({operand(0), operand(1), Sign::NotNegative});
+  };
+  auto sum = [](Sign left, Sign right) {
+    return std::min(left, right) == Sign::Unknown ? Sign::Unknown
+                                                  : std::max(left, right);
+  };
+  if (isa<arith::MulFOp, LLVM::FMulOp>(op))
+    return product();
+  if (isa<arith::AddFOp, LLVM::FAddOp>(op))
+    return sum(operand(0), operand(1));
+  if (isa<math::FmaOp, LLVM::FMAOp, LLVM::FMulAddOp>(op))
+    return sum(product(), operand(2));
+  if (isa<math::SqrtOp, LLVM::SqrtOp>(op))
+    return operand(0);
+  if (isa<math::CoshOp, LLVM::CoshOp>(op))
+    return Sign::Positive;
+  return isa<math::ExpOp, math::AbsFOp, LLVM::ExpOp, LLVM::FAbsOp>(op)
+             ? Sign::NotNegative
+             : Sign::Unknown;
+}
+
+static Growth growthOf(Value value, unsigned depth = 0) {
+  Operation *op = value.getDefiningOp();
+  if (!op || !isFloatLike(value.getType()) || op->getNumRegions() ||
+      isa<LLVM::LoadOp, func::CallOp, math::SinOp, math::CosOp, math::TanhOp,
+          LLVM::SinOp, LLVM::CosOp, LLVM::TanhOp>(op))
+    return Growth::Regular;
+  Growth own = Growth::Regular;
+  if (isa<arith::DivFOp, LLVM::FDivOp>(op)) {
+    if (signOf(op->getOperand(1)) != Sign::Positive)
+      return Growth::Singular;
+    // A divisor that overflows makes a zero, which hides an infinite adjoint.
+    own = matchPattern(op->getOperand(1), m_Constant()) ? Growth::Regular
+                                                        : Growth::Overflows;
+    return depth == maxExpressionDepth
+               ? Growth::Singular
+               : std::max(own, growthOf(op->getOperand(0), depth + 1));
+  }
+  if (isa<math::ExpOp, math::Exp2Op, math::ExpM1Op, math::SinhOp, math::CoshOp,
+          LLVM::ExpOp, LLVM::Exp2Op, LLVM::SinhOp, LLVM::CoshOp>(op))
+    return Growth::Overflows;
+  bool isAlgebraic =
+      isa<arith::ArithDialect>(op->getDialect()) ||
+      isa<math::FmaOp, math::AbsFOp, math::SqrtOp, math::CopySignOp,
+          LLVM::FAddOp, LLVM::FSubOp, LLVM::FMulOp, LLVM::FNegOp, LLVM::FMAOp,
+          LLVM::FMulAddOp, LLVM::FAbsOp, LLVM::SqrtOp, LLVM::SelectOp,
+          LLVM::FPExtOp, LLVM::FPTruncOp, LLVM::SIToFPOp, LLVM::UIToFPOp,
+          LLVM::ConstantOp, LLVM::ShuffleVectorOp, LLVM::InsertElementOp,
+          LLVM::ExtractElementOp>(op);
+  if (!isAlgebraic)
+    return isMemoryEffectFree(op) || isa<LLVM::CallOp>(op) ? Growth::Singular
+                                                           : Growth::Regular;
+  if (depth < maxExpressionDepth / 2)
+    for (Value operand : op->getOperands())
+      own = std::max(own, growthOf(operand, depth + 1));
+  return own;
+}
+
+void ad::classifyPartials(func::FuncOp linearized) {
+  linearized.walk([](ScaleOp op) {
+    if (!op->hasAttr(attr::linear) || op->hasAttr(attr::singular))
+      return;
+    Growth growth = growthOf(op.getPartial());
+    if (growth != Growth::Regular)
+      op->setAttr(attr::singular,
+                  BoolAttr::get(op.getContext(), growth == Growth::Singular));
+  });
+}
+
+namespace {
+/// Follows two facts through the linear values of a sweep. Memory is one place.
+class GuardAnalysis {
+public:
+  GuardAnalysis(func::FuncOp root, SymbolTable &symbols) : symbols(symbols) {
+    functions.insert(root);
+    // One of several seeds may be zero because its result is not wanted.
+    if (root.getNumArguments() > 2)
+      discarded.insert_range(root.getArguments());
+    for (size_t known = ~size_t{0}; known != size();) {
+      known = size();
+      for (size_t i = 0; i < functions.size(); ++i)
+        functions[i]->walk([&](Operation *op) { visit(op); });
+    }
+  }
+
+  llvm::SetVector<func::FuncOp> functions;
+  DenseSet<Value> infinite, discarded;
+
+private:
+  size_t size() const {
+    return functions.size() + infinite.size() + discarded.size() + inMemory;
+  }
+
+  void copy(ValueRange from, ValueRange to) {
+    size_t count = std::min(from.size(), to.size());
+    for (auto [source, target] :
+         llvm::zip(from.take_back(count), to.take_back(count))) {
+      if (infinite.contains(source))
+        infinite.insert(target);
+      if (discarded.contains(source))
+        discarded.insert(target);
+    }
+  }
+
+  /// The tangents of every list come last, so the lists align at their ends.
+  void visitRegions(Operation *op) {
+    bool isLoop = !isa<scf::IfOp, InvokeOp>(op);
+    for (Region &region : op->getRegions())
+      for (Block &block : region) {
+        ValueRange yielded = block.getTerminator()->getOperands();
+        copy(yielded, op->getResults());
+        if (isLoop) {
+          copy(op->getOperands(), block.getArguments());
+          copy(op->getOperands(), op->getResults());
+          copy(yielded, block.getArguments());
+        }
+      }
+  }
+
+  void visitLinear(Operation *op) {
+    auto isIn = [](const DenseSet<Value> &set) {
+      return [&](Value value) { return set.contains(value); };
+    };
+    auto singular = op->getAttrOfType<BoolAttr>(attr::singular);
+    bool touchesMemory = !isMemoryEffectFree(op);
+    bool isInfinite = llvm::any_of(op->getOperands(), isIn(infinite)) ||
+                      (singular && singular.getValue()) || isa<RuleCallOp>(op);
+    inMemory |= isInfinite && touchesMemory;
+    if (isInfinite || (touchesMemory && inMemory))
+      infinite.insert_range(op->getResults());
+
+    bool isDiscarded = true;
+    if (isa<arith::AddFOp>(op))
+      isDiscarded = llvm::all_of(op->getOperands(), isIn(discarded));
+    else if (isa<ScaleOp, arith::NegFOp, arith::ExtFOp, arith::TruncFOp>(op))
+      isDiscarded = singular || discarded.contains(op->getOperands().back());
+    if (isDiscarded)
+      discarded.insert_range(op->getResults());
+  }
+
+  void visit(Operation *op) {
+    if (op->hasAttr(attr::linear))
+      return visitLinear(op);
+    if (isa<scf::IfOp, scf::ForOp, scf::WhileOp, ReplayOp, InvokeOp>(op))
+      return visitRegions(op);
+    auto call = dyn_cast<func::CallOp>(op);
+    if (call &&
+        (op->hasAttr(attr::scope) || op->hasAttr(attr::tangentResults))) {
+      auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+      functions.insert(callee);
+      copy(call.getOperands(), callee.getArguments());
+      copy(callee.front().getTerminator()->getOperands(), call.getResults());
+    } else if (isa<CallOpInterface>(op) && op->getNumResults() > 1) {
+      // A custom forward rule gives tangents that we know nothing of.
+      infinite.insert_range(op->getResults());
+    }
+  }
+
+  SymbolTable &symbols;
+  bool inMemory = false;
+};
+} // namespace
+
+void ad::relaxZeroGuards(func::FuncOp sweep, bool isAdjoint,
+                         SymbolTable &symbols) {
+  GuardAnalysis analysis(sweep, symbols);
+  for (func::FuncOp function : analysis.functions)
+    function.walk([&](ScaleOp op) {
+      auto singular = op->getAttrOfType<BoolAttr>(attr::singular);
+      if (!op->hasAttr(attr::linear) || analysis.infinite.contains(op))
+        return;
+      if (singular ||
+          (isAdjoint && analysis.discarded.contains(op.getTangent())))
+        setFlag(op, attr::finiteTangent);
+      else
+        op.setPlain(true);
+    });
+}
