@@ -32,6 +32,9 @@ struct LLVMIROptions {
     Link,
   };
   Phase phase = Phase::Single;
+  /// At the link: its objects and archives, which may show registrations that
+  /// the linker has already dropped from the module.
+  std::vector<std::string> linkInputs;
 };
 
 /// Resolves every request in `module`. Errors and warnings go, located, to the

@@ -8,6 +8,9 @@
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Plugins/PassPlugin.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Process.h"
 
 using namespace llvm;
@@ -40,6 +43,38 @@ static LogicalResult readOptions(Options &options, LLVMContext &context) {
   return success();
 }
 
+/// The linker tells a plugin nothing about its inputs, so they are taken from
+/// its command line.
+static std::vector<std::string> getLinkInputs() {
+  auto commandLine = MemoryBuffer::getFileAsStream("/proc/self/cmdline");
+  if (!commandLine)
+    return {};
+  SmallVector<const char *> arguments;
+  for (StringRef argument : split((*commandLine)->getBuffer(), '\0'))
+    if (!argument.empty())
+      arguments.push_back(argument.data());
+  BumpPtrAllocator storage;
+  consumeError(cl::ExpansionContext(storage, cl::TokenizeGNUCommandLine)
+                   .expandResponseFiles(arguments));
+
+  std::vector<std::string> paths, folders, libraries;
+  for (StringRef argument : drop_begin(arguments)) {
+    if (argument.consume_front("-L"))
+      folders.push_back(argument.str());
+    else if (argument.consume_front("-l"))
+      libraries.push_back(("/lib" + argument + ".a").str());
+    else
+      paths.push_back(argument.str());
+  }
+  for (const std::string &folder : folders)
+    for (const std::string &library : libraries)
+      paths.push_back(folder + library);
+  erase_if(paths, [](const std::string &path) {
+    return !sys::fs::is_regular_file(path);
+  });
+  return paths;
+}
+
 namespace {
 struct ADPass : PassInfoMixin<ADPass> {
   /// Shared, because the phase is only told after the pass has been added.
@@ -51,6 +86,8 @@ struct ADPass : PassInfoMixin<ADPass> {
   PreservedAnalyses run(Module &module, ModuleAnalysisManager &) {
     Options options;
     options.phase = *phase;
+    if (options.phase == Options::Phase::Link)
+      options.linkInputs = getLinkInputs();
     options.dumpPrepared = options.dumpGenerated =
         mlir::ad::isPrintingRequested();
     if (mlir::ad::isPluginEnabled() &&

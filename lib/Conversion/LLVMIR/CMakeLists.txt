@@ -28,6 +28,7 @@ mlir_ad_sources(
   Diagnostics.cpp
   Import.cpp
   LinkBack.cpp
+  LinkInputs.cpp
   LinkTime.cpp
   LLVMIR.cpp
   Loops.cpp

@@ -91,6 +91,7 @@ void collectTwins(Program &program) {
 }
 
 LogicalResult checkNothingWasInlined(Program &program) {
+  checkNothingWasDropped(program);
   for (auto &[symbol, annotation] : program.annotations) {
     auto *function = dyn_cast<Function>(symbol);
     if (!function || function->isDeclaration() ||

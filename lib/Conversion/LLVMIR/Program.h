@@ -121,6 +121,7 @@ void collectTwins(Program &program);
 void dropTwins(Program &program);
 /// Refuses rules and inactive functions that an optimiser may have bypassed.
 LogicalResult checkNothingWasInlined(Program &program);
+void checkNothingWasDropped(Program &program);
 inline constexpr StringLiteral twinTableName = "ad.twins";
 
 /// Replaces each call of an entry point; derivatives become calls of stubs.
