@@ -51,14 +51,19 @@ struct Cell {
   /// arithmetic shows, since a type may be a mere container.
   Kinds kinds = 0, computedKinds = 0;
 
-  /// Its bits may depend on an active input. It is active if it is a float too.
-  bool varied = false;
+  /// The kinds of float whose bits, depending on an active input, it may hold.
+  /// It is active if it is used as one of those. Keeping the kinds apart stops
+  /// an imprecise overlap with active doubles from making every float active.
+  Kinds varied = 0;
   /// Why: the op that made it varied, and from what.
   Operation *reason = nullptr;
   const Cell *source = nullptr;
   /// It belongs to inactive code, and is never varied.
   bool frozen = false;
 
+  /// An integer that is cast from or to a pointer, or a copy of one. Arithmetic
+  /// on other integers is not followed as an offset.
+  bool integerAddress = false;
   /// An integer that surely holds the bits of a float.
   bool floatBits = false;
   /// And that got them by a cast, not through memory.
@@ -78,7 +83,7 @@ struct Cell {
 
   /// The one kind of float that it holds; none or several if that is unclear.
   Kinds floatKind() const;
-  bool isActive() const { return varied && floatKind(); }
+  bool isActive() const { return varied & floatKind(); }
   bool hasShadow() const;
 };
 
@@ -90,11 +95,15 @@ struct Slot {
   SmallVector<Slot *, 2> overlapping;
   /// It stands for bytes of unknown type: the caller's, or copies of them.
   bool untyped = false;
+  /// It is accessed as a pointer, not only as an integer that may be one.
+  bool holdsPointerType = false;
   /// What the caller left here has been given an object to point to.
   bool hasInitialTarget = false;
   /// How many block copies lie between it and a real access.
   unsigned generation = 0;
 
+  /// The kinds of active float that it is accessed as.
+  Kinds activeFloats() const;
   /// Whether the two meet in earnest, not just by imprecise offsets.
   bool coincides(const Slot &other) const;
 };

@@ -19,8 +19,8 @@ StringRef ad::sourceName(Operation *symbol) {
 
 bool ad::holdsActiveData(const Slot &slot) {
   return slot.cell.varied &&
-         (slot.untyped || llvm::any_of(slot.overlapping, [](Slot *other) {
-            return other->cell.kinds & kinds::Floats;
+         (slot.untyped || llvm::any_of(slot.overlapping, [&](Slot *other) {
+            return other->cell.kinds & slot.cell.varied;
           }));
 }
 
@@ -65,7 +65,7 @@ void ActivityAnalysis::seedArguments(ArrayRef<Activity> arguments) {
     Cell &cell = graph.cell(argument);
     bool wanted = isDifferentiated(activity);
     if (isFloatLike(argument.getType())) {
-      cell.varied = wanted && !cell.frozen;
+      cell.varied = wanted && !cell.frozen ? cell.kinds : 0;
       cell.computedKinds = cell.kinds;
       continue;
     }
@@ -240,7 +240,7 @@ bool ActivityAnalysis::isReloadable(Operation *load, Value memory) const {
 
 Type ActivityAnalysis::tangentType(Value value) const {
   const Cell *cell = graph.find(value);
-  if (!cell || !cell->varied || isa<BaseMemRefType>(value.getType()))
+  if (!cell || !cell->isActive() || isa<BaseMemRefType>(value.getType()))
     return {};
   Kinds kind = cell->floatKind();
   if (kind && kind == kinds::of(value.getType()))
@@ -307,13 +307,12 @@ Contents ActivityAnalysis::contents(Value memory, Type accessed) const {
     found.structured |= llvm::any_of(
         object.slots, [](const Slot &slot) { return slot.cell.kinds != 0; });
     for (const Slot *other : own->overlapping) {
-      if (llvm::any_of(other->overlapping,
-                       [](Slot *slot) { return slot->cell.varied; }))
-        found.floats |= other->cell.floatKind();
+      found.floats |= other->activeFloats();
       found.pointers |= (other->cell.kinds & kinds::Pointer) != 0;
       Kinds both = own->cell.kinds | other->cell.kinds;
       found.surelyShared |= (own == other || own->coincides(*other)) &&
-                            (both & kinds::Pointer) && (both & kinds::Floats);
+                            (both & kinds::Pointer) &&
+                            (own->activeFloats() | other->activeFloats());
     }
   }
   return found;

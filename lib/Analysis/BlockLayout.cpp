@@ -40,14 +40,6 @@ static int64_t widthCode(Kinds kind) {
   return kind == kinds::F80 ? 80 : 8 * storageSize(kind);
 }
 
-/// Whether no active data can be of this slot's own kind.
-static bool isNarrowConstant(const Slot &slot) {
-  return llvm::none_of(slot.overlapping, [&](const Slot *other) {
-    Kinds theirs = other->cell.floatKind();
-    return other->cell.varied && (!theirs || (theirs & slot.cell.floatKind()));
-  });
-}
-
 static void collect(const Cell *pointer, int64_t size,
                     SmallVectorImpl<Evidence> &evidence, bool &hasUntyped) {
   if (!pointer)
@@ -60,14 +52,10 @@ static void collect(const Cell *pointer, int64_t size,
       if (!inside.meets(1 - slot.cell.size, size - 1))
         continue;
       if (slot.untyped) {
-        hasUntyped |= slot.cell.varied;
+        hasUntyped |= slot.cell.varied != 0;
         continue;
       }
-      // The shadow of a float that is never active is zero, whatever is done to
-      // it.
-      Kinds floats = slot.cell.floatKind();
-      if (floats != kinds::F64 && isNarrowConstant(slot))
-        floats = 0;
+      Kinds floats = slot.activeFloats();
       bool isPointer = slot.cell.kinds & kinds::Pointer;
       // Offsets that are known only to the byte: a copy starts at an element.
       int64_t element = floats ? storageSize(floats) : isPointer ? 8 : 1;

@@ -66,12 +66,23 @@ Kinds Cell::floatKind() const {
   if (own && (!computedKinds || (computedKinds & own) ||
               !llvm::has_single_bit(computedKinds)))
     return own;
-  return computedKinds ? computedKinds : kinds & kinds::Floats;
+  if (own)
+    return computedKinds;
+  Kinds possible = varied ? varied : Kinds{kinds::Floats};
+  return computedKinds & possible ? computedKinds & possible : kinds & possible;
 }
 
 bool Cell::hasShadow() const {
   return llvm::any_of(
       targets, [](const Target &target) { return target.object->shadowed; });
+}
+
+Kinds Slot::activeFloats() const {
+  Kinds possible = 0;
+  for (const Slot *other : overlapping)
+    possible |= other->cell.varied;
+  return cell.computedKinds & possible ? cell.computedKinds & possible
+                                       : cell.kinds & possible;
 }
 
 bool Slot::coincides(const Slot &other) const {

@@ -80,7 +80,10 @@ public:
         add(Edge::Compute, &computed(graph.cell(operand)), &to);
   }
   void copy(Value source, Value result) override {
-    add(Edge::Copy, source, result);
+    Edge &edge = add(Edge::Copy, source, result);
+    if ((kinds::of(source.getType()) ^ kinds::of(result.getType())) &
+        kinds::Pointer)
+      edge.from->integerAddress = edge.to->integerAddress = true;
   }
   void scramble(Value source, Value result) override {
     if (!getElementTypeOrSelf(result).isInteger(1))
@@ -90,7 +93,9 @@ public:
     add(Edge::Convert, source, result);
   }
   void offset(Value base, Offsets bytes, Value result) override {
-    add(Edge::Offset, base, result).offsets = bytes;
+    Edge &edge = add(Edge::Offset, base, result);
+    edge.offsets = bytes;
+    edge.to->integerAddress |= isMemoryType(base.getType());
   }
   void moveBits(Value source, Value result, const BitMove &move) override {
     add(Edge::Bits, source, result).move = move;
@@ -296,7 +301,7 @@ Object &FlowGraph::newObject(Origin origin, Operation *site) {
   object.site = site;
   if (origin == Origin::Duplicated) {
     Cell &bytes = slot(object, Offsets::multiples(1), 1, true).cell;
-    bytes.varied = true;
+    bytes.varied = kinds::Floats;
   }
   return object;
 }

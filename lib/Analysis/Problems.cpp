@@ -286,7 +286,7 @@ private:
         return;
       bool dense = own.offsets.stride <= value.size;
       for (Slot *other : own.overlapping) {
-        Kinds floats = other->cell.floatKind();
+        Kinds floats = other->activeFloats() & value.varied;
         if (dense && !value.isActive() && value.size < other->cell.size &&
             floats && !(floats & kinds::fitting(value.size)))
           report(edge.op, {"an active float is copied in pieces smaller than "

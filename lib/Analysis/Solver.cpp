@@ -2,7 +2,7 @@
 // Targets and activity go with the data. Kinds go both ways, because what a
 // copy is used as tells what its source holds.
 
-#include "Analysis/FlowGraph.h"
+#include "Analysis/ActivityAnalysis.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -36,12 +36,35 @@ public:
   }
 
 private:
-  void vary(const Cell &from, Cell &to, Operation *reason) {
-    if (!from.varied || to.varied || to.frozen)
+  void varyAs(const Cell &from, Cell &to, Operation *reason, Kinds as) {
+    if (!from.varied || !(as & ~to.varied) || to.frozen)
       return;
-    to.varied = changed = true;
-    to.reason = reason;
-    to.source = &from;
+    if (!to.varied) {
+      to.reason = reason;
+      to.source = &from;
+    }
+    to.varied |= as;
+    changed = true;
+  }
+
+  /// Passes activity on with the bits. A float is active as what it is, or,
+  /// unless the bits `surely` reach it, only if they are of its kind.
+  void vary(const Cell &from, Cell &to, Operation *reason, bool surely = true) {
+    Kinds as = from.varied;
+    if (to.type && isFloatLike(to.type))
+      as = surely || (as & to.floatKind()) ? to.floatKind() : 0;
+    varyAs(from, to, reason, as);
+  }
+
+  /// Marks both if either is an address in an integer.
+  void linkAddresses(Cell &left, Cell &right) {
+    auto isInteger = [](const Cell &cell) {
+      return !cell.type || !kinds::of(cell.type);
+    };
+    if (left.integerAddress == right.integerAddress || !isInteger(left) ||
+        !isInteger(right))
+      return;
+    left.integerAddress = right.integerAddress = changed = true;
   }
 
   void passKinds(const Cell &from, Cell &to, Kinds allowed = 0xff) {
@@ -83,18 +106,30 @@ private:
     return byType == kinds::Pointer ? kinds::Pointer : kinds::Floats;
   }
 
+  void note(Cell &value, Slot &slot) {
+    linkAddresses(value, slot.cell);
+    if (isMemoryType(value.type))
+      changed |= !std::exchange(slot.holdsPointerType, true);
+  }
+
   void load(const Edge &edge) {
     Cell &value = *edge.to;
     for (auto [object, own] : touch(*edge.from, value.size)) {
       passKinds(value, own->cell, evidence(value));
       addInitialTarget(*object, *own, edge.op);
+      note(value, *own);
       for (Slot *other : own->overlapping) {
         Kinds allowed = exchanged(value, *own, *other);
         passKinds(other->cell, value, allowed);
         if (allowed & kinds::Pointer)
           passTargets(other->cell, value);
+        bool surely = other == own || own->coincides(*other);
         if (allowed & kinds::Floats)
-          vary(other->cell, value, edge.op);
+          vary(other->cell, value, edge.op, surely && holdsActiveData(*other));
+        if (surely && other->holdsPointerType && !kinds::of(value.type))
+          changed |= !std::exchange(value.integerAddress, true);
+        if (other->cell.integerAddress && surely)
+          linkAddresses(other->cell, value);
       }
     }
   }
@@ -104,6 +139,7 @@ private:
     for (auto [object, own] : touch(*edge.to, value.size)) {
       passKinds(value, own->cell, evidence(value));
       passTargets(value, own->cell);
+      note(value, *own);
       // Memory without a shadow drops the derivative; findProblems follows
       // that.
       if (object->origin <= Origin::Duplicated)
@@ -205,6 +241,7 @@ private:
                   [&](Slot &from, Slot &to) {
                     passKinds(from.cell, to.cell);
                     passTargets(from.cell, to.cell);
+                    linkAddresses(from.cell, to.cell);
                     if (!frozen && target.object->origin <= Origin::Duplicated)
                       vary(from.cell, to.cell, edge.op);
                   });
@@ -217,13 +254,24 @@ private:
       }
   }
 
+  void offset(const Edge &edge) {
+    Cell &from = *edge.from, &to = *edge.to;
+    if (!kinds::of(to.type) && !isMemoryType(from.type)) {
+      linkAddresses(from, to);
+      if (!to.integerAddress)
+        return;
+    }
+    passKinds(to, from, kinds::Pointer);
+    passTargets(from, to, edge.offsets);
+  }
+
   void moveBits(const Edge &edge) {
     Kinds idiom = (edge.move.idiomWidths & 32 ? kinds::F32 : 0) |
                   (edge.move.idiomWidths & 64 ? kinds::F64 : 0);
     passKinds(*edge.from, *edge.to, idiom);
     passKinds(*edge.to, *edge.from, idiom);
-    if (edge.from->kinds & idiom)
-      vary(*edge.from, *edge.to, edge.op);
+    varyAs(*edge.from, *edge.to, edge.op,
+           edge.from->kinds & edge.from->varied & idiom);
   }
 
   /// A custom rule may read and write anything in the objects that it is given.
@@ -236,7 +284,7 @@ private:
       vary(*edge.from, *edge.to, edge.op);
     for (const Target &target : edge.to->targets)
       if (target.object->origin <= Origin::Global && !target.object->readOnly)
-        vary(*edge.from, untypedSlot(*target.object), edge.op);
+        varyAs(*edge.from, untypedSlot(*target.object), edge.op, kinds::Floats);
   }
 
   Cell &untypedSlot(Object &object) {
@@ -251,12 +299,12 @@ private:
       passKinds(*edge.from, *edge.to);
       passKinds(*edge.to, *edge.from);
       passTargets(*edge.from, *edge.to);
+      linkAddresses(*edge.from, *edge.to);
       return vary(*edge.from, *edge.to, edge.op);
     case Edge::Bits:
       return moveBits(edge);
     case Edge::Offset:
-      passKinds(*edge.to, *edge.from, kinds::Pointer);
-      return passTargets(*edge.from, *edge.to, edge.offsets);
+      return offset(edge);
     case Edge::Load:
       return load(edge);
     case Edge::Store:
