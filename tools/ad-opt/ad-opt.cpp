@@ -71,8 +71,6 @@ struct DiagnosticPrinter : llvm::DiagnosticHandler {
     if (const auto *own = dyn_cast<llvm::DiagnosticInfoUnsupported>(&info)) {
       if (own->isLocationAvailable())
         place = own->getLocationStr();
-      else
-        stream << "in function '" << own->getFunction().getName() << "': ";
       stream << own->getMessage();
     } else {
       llvm::DiagnosticPrinterRawOStream printer(stream);
