@@ -8,8 +8,7 @@
 namespace llvm::ad {
 
 Copier::Copier(Program &program, Module &target)
-    : program(program), target(target), debugInfo(target),
-      noFile(debugInfo.createFile("", "")) {
+    : program(program), target(target), debugInfo(target) {
   target.setDataLayout(program.module.getDataLayout());
   target.setTargetTriple(program.module.getTargetTriple());
   target.addModuleFlag(Module::Warning, "Debug Info Version",
@@ -76,8 +75,15 @@ void Copier::copyInitializers() {
   }
 }
 
+DIFile *Copier::mapFile(DIFile *file) {
+  DIFile *&mapped = files[file];
+  if (!mapped)
+    mapped = debugInfo.createFile(getPath(file), "");
+  return mapped;
+}
+
 DISubprogram *Copier::createScope(StringRef name, DIFile *file, unsigned line) {
-  file = file ? file : noFile;
+  file = mapFile(file);
   return debugInfo.createFunction(
       file, name, "", file, line,
       debugInfo.createSubroutineType(debugInfo.getOrCreateTypeArray({})), line,
@@ -96,8 +102,8 @@ DILocation *Copier::mapLocation(DILocation *location) {
     mapped = createScope(function->getName(), function->getFile(),
                          function->getLine());
   DILocalScope *scope = mapped;
-  if (location->getFile() && location->getFile() != scope->getFile())
-    scope = debugInfo.createLexicalBlockFile(scope, location->getFile());
+  if (DIFile *file = mapFile(location->getFile()); file != scope->getFile())
+    scope = debugInfo.createLexicalBlockFile(scope, file);
   DILocation *result = DILocation::get(target.getContext(), location->getLine(),
                                        location->getColumn(), scope,
                                        mapLocation(location->getInlinedAt()));

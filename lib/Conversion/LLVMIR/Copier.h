@@ -29,13 +29,14 @@ private:
   Value *materialize(Value *value) override;
   GlobalValue *createDeclaration(GlobalValue *original, const Twine &name);
   void copyInitializers();
+  DIFile *mapFile(DIFile *file);
   DISubprogram *createScope(StringRef name, DIFile *file, unsigned line);
   DILocation *mapLocation(DILocation *location);
 
   Program &program;
   Module &target;
   DIBuilder debugInfo;
-  DIFile *noFile;
+  DenseMap<DIFile *, DIFile *> files;
   DenseMap<GlobalValue *, GlobalValue *> declarations;
   DenseMap<const Value *, GlobalValue *> originals;
   SmallVector<GlobalVariable *> uninitialized;

@@ -42,9 +42,9 @@ static void simplifyLocations(ModuleOp module) {
 static Location getLocation(MLIRContext *context, const llvm::ad::Site &site) {
   Location place = UnknownLoc::get(context);
   if (site.location)
-    place =
-        FileLineColLoc::get(context, site.location->getFilename(),
-                            site.location.getLine(), site.location.getCol());
+    place = FileLineColLoc::get(
+        context, llvm::ad::getPath(site.location->getFile()),
+        site.location.getLine(), site.location.getCol());
   return NameLoc::get(
       StringAttr::get(context, llvm::ad::getSourceName(*site.function)), place);
 }

@@ -4,6 +4,8 @@
 
 #include "llvm/Demangle/Demangle.h"
 #include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
 
 namespace llvm::ad {
 
@@ -61,6 +63,18 @@ std::string getSourceName(const GlobalValue &symbol) {
   std::unique_ptr<char, decltype(&std::free)> name(
       demangler.getFunctionName(nullptr, nullptr), &std::free);
   return name ? name.get() : mangled;
+}
+
+std::string getPath(const DIFile *file) {
+  if (!file)
+    return "";
+  // Clang splits an absolute path where it leaves the current folder.
+  SmallString<128> current, path(file->getDirectory());
+  if (sys::path::is_absolute(file->getFilename()) ||
+      (!sys::fs::current_path(current) && current == path))
+    return file->getFilename().str();
+  sys::path::append(path, file->getFilename());
+  return path.str().str();
 }
 
 void copyCodegenAttributes(const Function &from, Function &to) {

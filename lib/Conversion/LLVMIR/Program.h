@@ -6,6 +6,7 @@
 #include "Conversion/LLVMIR.h"
 #include "Dialect/AD.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/ValueHandle.h"
@@ -95,6 +96,9 @@ private:
 
 /// The name of a symbol as the source spells it.
 std::string getSourceName(const GlobalValue &symbol);
+
+/// The file's name as the user gave it, from the current folder.
+std::string getPath(const DIFile *file);
 
 /// Gives `to` the target and instrumentation attributes of `from`.
 void copyCodegenAttributes(const Function &from, Function &to);
