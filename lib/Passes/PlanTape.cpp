@@ -271,7 +271,8 @@ private:
       if (failed(types))
         return failure();
       for (Type type : *types) {
-        unsigned index = 0;
+        // A shared pointer would merge two records for an enclosing request.
+        unsigned index = isMemoryType(type) ? exports.size() : 0;
         while (index < exports.size() &&
                (exports[index] != type ||
                 llvm::is_contained(block.exports, index)))
