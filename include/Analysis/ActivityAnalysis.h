@@ -43,7 +43,8 @@ class ActivityAnalysis {
 public:
   /// `root` and its callees are structured, and belong to this request alone.
   ActivityAnalysis(func::FuncOp root, ArrayRef<Activity> arguments,
-                   ArrayRef<Activity> results, SymbolTable &symbols);
+                   ArrayRef<Activity> results, SymbolTable &symbols,
+                   bool hasWindows = true);
 
   /// See RuleBuilder for these.
   Type tangentType(Value value) const;
@@ -53,6 +54,13 @@ public:
   bool freesShadow(Value memory) const;
   /// Whether, in some runs, the pointer's shadow is null or the pointer itself.
   bool mayLackShadow(Value memory) const;
+
+  /// Whether the pointer may lead to memory whose shadow is a window.
+  bool mayNeedWindow(Value memory) const;
+  /// Whether the pointer leads to allocations whose shadows go when the request
+  /// ends.
+  bool isRetained(Value memory) const;
+  bool frees(Operation *op) const { return freeing.contains(op); }
 
   /// Whether the op, or one inside it or called by it, meets active data.
   bool isInvolved(Operation *op) const { return involved.contains(op); }
@@ -92,11 +100,12 @@ public:
 private:
   void seedArguments(ArrayRef<Activity> arguments);
   void assignShadows(ArrayRef<Activity> results);
+  void findRetained();
   void findInvolvedOps();
   void findLastWrites();
 
   FlowGraph graph;
-  DenseSet<Operation *> involved;
+  DenseSet<Operation *> involved, freeing;
   DenseMap<Operation *, Problem> problems;
   /// When memory that the caller's pointers may lead to is last written.
   unsigned lastExternalWrite = 0, lastGlobalWrite = 0;

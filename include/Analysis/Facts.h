@@ -116,11 +116,13 @@ struct Object {
     Tape,
     Global,
     Function,
+    /// Reached from a global, if the request can make a window for its shadow.
+    Workspace,
     /// Reached from a `dup` argument: the caller supplies the shadow.
     Duplicated,
     /// Reached from a `const` argument.
     Constant,
-    /// Reached from a global or from unknown code.
+    /// Reached from unknown code.
     Foreign,
   };
 
@@ -135,6 +137,9 @@ struct Object {
   bool shadowed = false;
   /// The caller can reach it after the request.
   bool escapes = false;
+  /// It may outlive the request, but its shadow must not: a global keeps it,
+  /// say.
+  bool retained = false;
   /// Its shadow has to come from the same allocator.
   bool needsAllocator = false;
   bool readOnly = false, inactive = false;
@@ -144,7 +149,7 @@ struct Object {
   unsigned lastWrite = 0;
 
   bool isOwn() const { return origin <= Origin::Tape; }
-  bool isExternal() const { return origin >= Origin::Duplicated; }
+  bool isExternal() const { return origin >= Origin::Workspace; }
 };
 
 } // namespace mlir::ad

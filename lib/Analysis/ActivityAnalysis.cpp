@@ -47,13 +47,16 @@ const Cell *ad::reachableActiveData(const Cell &cell) {
 ActivityAnalysis::ActivityAnalysis(func::FuncOp root,
                                    ArrayRef<Activity> arguments,
                                    ArrayRef<Activity> results,
-                                   SymbolTable &symbols)
+                                   SymbolTable &symbols, bool hasWindows)
     : graph(root, symbols) {
+  graph.hasWindows = hasWindows;
   seedArguments(arguments);
   graph.addFunction(root);
   solve(graph);
   graph.numberOps();
   assignShadows(results);
+  if (hasWindows)
+    findRetained();
   problems = findProblems(graph, results);
   findInvolvedOps();
   findLastWrites();
@@ -100,8 +103,9 @@ void ActivityAnalysis::assignShadows(ArrayRef<Activity> results) {
   for (bool changed = true; changed;) {
     changed = false;
     for (Object &object : graph.objects) {
-      if (object.shadowed || object.origin > Origin::Global ||
-          object.inactive || object.readOnly)
+      if (object.shadowed || object.origin > Origin::Workspace ||
+          object.origin == Origin::Function || object.inactive ||
+          object.readOnly)
         continue;
       object.shadowed = llvm::any_of(object.slots, [](const Slot &slot) {
         return holdsActiveData(slot) || slot.cell.hasShadow();
@@ -116,6 +120,7 @@ void ActivityAnalysis::assignShadows(ArrayRef<Activity> results) {
     for (const Edge &edge : graph.edges) {
       if (edge.kind != Edge::Free)
         continue;
+      freeing.insert(edge.op);
       auto fromAllocator = [](const Target &target) {
         return target.object->needsAllocator ||
                target.object->origin == Origin::Duplicated;
@@ -128,6 +133,46 @@ void ActivityAnalysis::assignShadows(ArrayRef<Activity> results) {
           changed = true;
     }
   }
+}
+
+void ActivityAnalysis::findRetained() {
+  SmallVector<Target> keepers;
+  for (Object &object : graph.objects)
+    if (!object.isOwn() && object.origin != Origin::Duplicated)
+      keepers.push_back({&object, {}});
+  for (Object *object : reachable(keepers))
+    object->retained =
+        object->origin == Origin::Heap && object->shadowed &&
+        !object->escapes &&
+        isa<LLVM::LLVMPointerType>(object->site->getResult(0).getType());
+  // One `free` treats all its shadows alike, and the caller's have to be freed.
+  for (bool spreads : {true, false})
+    for (bool changed = true; changed;) {
+      changed = false;
+      for (const Edge &edge : graph.edges) {
+        auto decides = [&](const Target &target) {
+          const Object &object = *target.object;
+          return spreads
+                     ? object.retained
+                     : object.origin == Origin::Duplicated ||
+                           (object.origin == Origin::Heap && object.shadowed &&
+                            (object.escapes || !object.retained));
+        };
+        if (edge.kind == Edge::Free && llvm::any_of(edge.to->targets, decides))
+          for (const Target &target : edge.to->targets)
+            if (target.object->origin == Origin::Heap &&
+                target.object->shadowed)
+              changed |=
+                  std::exchange(target.object->retained, spreads) != spreads;
+      }
+    }
+}
+
+bool ActivityAnalysis::isRetained(Value memory) const {
+  const Cell *cell = graph.find(memory);
+  return cell && llvm::any_of(cell->targets, [](const Target &target) {
+           return target.object->retained;
+         });
 }
 
 void ActivityAnalysis::findInvolvedOps() {
@@ -283,11 +328,20 @@ bool ActivityAnalysis::freesShadow(Value memory) const {
          });
 }
 
+bool ActivityAnalysis::mayNeedWindow(Value memory) const {
+  const Cell *cell = graph.find(memory);
+  return cell && llvm::any_of(cell->targets, [](const Target &target) {
+           return target.object->shadowed &&
+                  target.object->origin == Origin::Workspace;
+         });
+}
+
 bool ActivityAnalysis::mayLackShadow(Value memory) const {
   const Cell *cell = graph.find(memory);
   bool isMemRef = isa<BaseMemRefType>(memory.getType());
   return !cell || llvm::any_of(cell->targets, [&](const Target &target) {
     return !target.object->shadowed ||
+           target.object->origin == Origin::Workspace ||
            (target.object->origin == Origin::Duplicated && !isMemRef);
   });
 }
@@ -322,7 +376,7 @@ SmallVector<int32_t> ActivityAnalysis::shadowObjects(Value memory) const {
   llvm::SmallSetVector<int32_t, 4> numbers;
   for (const Target &target : graph.find(memory)->targets)
     if (target.object->shadowed)
-      numbers.insert(target.object->escapes
+      numbers.insert(target.object->escapes || target.object->isExternal()
                          ? 0
                          : static_cast<int32_t>(target.object->number));
   return SmallVector<int32_t>(numbers.getArrayRef());

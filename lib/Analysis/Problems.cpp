@@ -259,8 +259,9 @@ private:
         cause = &graph.cell(operand);
     report(store,
            {(Twine("active data ") + (cell.surelyDropped ? "is" : "may be") +
-             " stored in memory that has no shadow (it is const, or reached "
-             "from a global), and what is read back feeds an active result; "
+             " stored in memory that has no shadow (it is const, or unknown "
+             "code or, in split mode, a global leads to it), and what is read "
+             "back feeds an active result; "
              "pass that memory as dup (enzyme_dup) with a shadow, or use "
              "stop-gradient (an inactive function) if no derivative is wanted")
                 .str(),
@@ -324,10 +325,14 @@ private:
     case Edge::Load:
       if (isFloatLike(edge.to->type) && edge.to->scrambled)
         reportScrambled(edge.op, *edge.to);
+      checkException(edge);
       return checkInitializers(edge);
     case Edge::Store:
       return checkStore(edge);
+    case Edge::Free:
+      return checkResize(edge);
     case Edge::CopyMemory:
+
       for (const Target &target : edge.to->targets)
         if (target.object->origin == Origin::Duplicated)
           for (const Slot &slot : target.object->slots)
@@ -336,6 +341,47 @@ private:
     default:
       return;
     }
+  }
+
+  static bool isActiveWorkspace(const Target &target) {
+    return target.object->origin == Origin::Workspace &&
+           target.object->shadowed;
+  }
+
+  /// A window does not know how much of it a `realloc` has to move.
+  void checkResize(const Edge &edge) {
+    for (const Target &target : edge.to->targets)
+      for (const Slot &slot : target.object->slots)
+        if (edge.size && isActiveWorkspace(target) && slot.cell.isActive() &&
+            graph.mayFollow(slot.cell.reason, edge.op))
+          report(edge.op, {"a workspace that a global points to is resized "
+                           "while it holds active data; resize it before it is "
+                           "filled, or pass it as a dup argument",
+                           &slot.cell});
+  }
+
+  /// Paths that throw are not differentiated, so what they throw has no shadow.
+  void checkException(const Edge &edge) {
+    auto isCaught = [&](const Object *object) {
+      while (object->parent)
+        object = object->parent;
+      return object->origin == Origin::Foreign &&
+             llvm::any_of(object->site->getOperands(), [&](Value operand) {
+               return llvm::any_of(
+                   graph.cell(operand).targets, [](const Target &target) {
+                     Operation *site = target.object->site;
+                     return isa_and_nonnull<LLVM::ExtractValueOp>(site) &&
+                            site->getOperand(0).getDefiningOp<InvokeOp>();
+                   });
+             });
+    };
+    if (edge.to->computedKinds && !edge.to->frozen &&
+        llvm::any_of(edge.from->targets, [&](const Target &target) {
+          return isCaught(target.object);
+        }))
+      report(edge.op, {"a float is read from a caught exception, which carries "
+                       "no derivative; return the value instead, or catch the "
+                       "exception in an inactive function"});
   }
 
   /// The shadow of a global starts as zero, so it lacks the shadows of the

@@ -177,8 +177,11 @@ private:
     if (!child && depth >= maxExternalDepth)
       child = &object;
     if (!child) {
+      Origin behindGlobal = graph.hasWindows && !object.inactive
+                                ? Origin::Workspace
+                                : Origin::Foreign;
       child = &graph.newObject(
-          object.isExternal() ? object.origin : Origin::Foreign, site);
+          object.isExternal() ? object.origin : behindGlobal, site);
       child->parent = &object;
       child->inactive = object.inactive;
     }
@@ -378,9 +381,32 @@ static bool assumeForeignTargets(FlowGraph &graph) {
   return changed;
 }
 
+/// Two globals may point to one workspace.
+static bool linkWorkspaces(FlowGraph &graph) {
+  const Cell *active = nullptr;
+  SmallVector<Cell *> floats;
+  for (Object &object : graph.objects)
+    for (Slot &slot : object.slots) {
+      if (object.origin != Origin::Workspace || !slot.cell.computedKinds)
+        continue;
+      floats.push_back(&slot.cell);
+      if (slot.cell.isActive())
+        active = &slot.cell;
+    }
+  bool changed = false;
+  for (Cell *cell : floats)
+    if (active && !cell->varied && (cell->computedKinds & active->varied)) {
+      cell->varied = active->varied;
+      cell->reason = active->reason;
+      cell->source = active->source;
+      changed = true;
+    }
+  return changed;
+}
+
 void ad::solve(FlowGraph &graph) {
   do
     Solver(graph).run();
   while (graph.addPossibleCallees() || assumeUnknownWords(graph) ||
-         assumeForeignTargets(graph));
+         assumeForeignTargets(graph) || linkWorkspaces(graph));
 }

@@ -3,6 +3,7 @@ mlir_ad_sources(
   CustomRules.cpp
   Driver.cpp
   ExpandAutodiff.cpp
+  GlobalShadows.cpp
   HoistShadowChecks.cpp
   Linearize.cpp
   LoopOrder.cpp
@@ -11,6 +12,7 @@ mlir_ad_sources(
   PlanTape.cpp
   Request.cpp
   ShadowMemory.cpp
+  ShadowWindows.cpp
   Specialize.cpp
   Split.cpp
   TapeReads.cpp

@@ -2,6 +2,7 @@
 
 #include "Driver.h"
 #include "Rules/MemRefUtils.h"
+#include "ShadowWindows.h"
 #include "TapeRecord.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -115,6 +116,7 @@ public:
   }
 
   void finish() {
+    closeWindows();
     request.op->replaceAllUsesWith(outputs);
     request.op->erase();
   }
@@ -153,7 +155,15 @@ private:
     FailOp::create(inside, b.getLoc(), message);
   }
 
+  void closeWindows() {
+    if (auto lists = request.op->getAttrOfType<ArrayAttr>(windowListName))
+      for (auto list : lists.getAsRange<FlatSymbolRefAttr>())
+        buildCloseWindows(b, list);
+  }
+
   void clearGlobalShadows() {
+    // A call that unwound has left its windows open.
+    closeWindows();
     auto names = request.op->getAttrOfType<ArrayAttr>(attr::globalShadows);
     if (!names)
       return;

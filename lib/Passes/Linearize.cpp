@@ -3,6 +3,7 @@
 
 #include "Driver.h"
 #include "Linearizer.h"
+#include "ShadowWindows.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -141,9 +142,11 @@ LogicalResult Linearizer::applyRule(DifferentiableOpInterface rule) {
     return rule.linearize(*this);
   clone(*rule, primals);
   llvm::SaveAndRestore keep(lane);
-  for (lane = 0; lane < whole.request.width; ++lane)
-    if (failed(rule.linearize(*this)))
+  for (lane = 0; lane < whole.request.width; ++lane) {
+    Operation *last = &getInsertionBlock()->back();
+    if (failed(rule.linearize(*this)) || failed(retainShadows(last)))
       return failure();
+  }
   return success();
 }
 
@@ -250,11 +253,19 @@ FailureOr<FlatSymbolRefAttr> Linearizer::declare(StringRef name,
          << type;
 }
 
-/// Returns the root's derivative and the shadows of globals.
-static FailureOr<std::pair<func::FuncOp, ArrayAttr>>
+namespace {
+struct Linearized {
+  func::FuncOp derivative;
+  ArrayAttr globalShadows, windows;
+};
+} // namespace
+
+static FailureOr<Linearized>
 linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
   SmallVector<Activity> results = request.builtResults(root.getResultTypes());
-  ActivityAnalysis analysis(root, request.arguments, results, symbols);
+  // Windows close when the request returns, so no split tape can refer to them.
+  ActivityAnalysis analysis(root, request.arguments, results, symbols,
+                            request.mode != Request::Mode::Split);
   Linearization whole{request, analysis, symbols};
   whole.declare(
       root,
@@ -270,13 +281,14 @@ linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
   SmallVector<Attribute> shadows;
   for (auto [global, shadow] : whole.globalShadows)
     shadows.push_back(shadow);
-  return std::pair(whole.functions[root].derivative,
-                   ArrayAttr::get(root.getContext(), shadows));
+  return Linearized{whole.functions[root].derivative,
+                    ArrayAttr::get(root.getContext(), shadows),
+                    ArrayAttr::get(root.getContext(), whole.windows)};
 }
 
 LogicalResult ad::linearizeRequests(ModuleOp module) {
   SymbolTable symbols(module);
-  DenseMap<Operation *, FailureOr<std::pair<func::FuncOp, ArrayAttr>>> made;
+  DenseMap<Operation *, FailureOr<Linearized>> made;
   bool anyFailed = false;
   for (const Request &request :
        Request::collect(module, attr::specialized, attr::linearized)) {
@@ -289,7 +301,8 @@ LogicalResult ad::linearizeRequests(ModuleOp module) {
       anyFailed = true;
       continue;
     }
-    auto [derivative, shadows] = *made[root];
+    auto [derivative, shadows, windows] = *made[root];
+    request.op->setAttr(windowListName, windows);
     request.op->setAttr(attr::specialized, UnitAttr::get(module.getContext()));
     request.op->setAttr(attr::globalShadows, shadows);
     request.setFunction(attr::linearized, derivative);

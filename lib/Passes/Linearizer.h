@@ -24,6 +24,8 @@ struct Linearization {
   llvm::MapVector<func::FuncOp, Function> functions;
   llvm::MapVector<std::pair<Operation *, unsigned>, FlatSymbolRefAttr>
       globalShadows;
+  /// One list of windows per direction, if any is needed.
+  SmallVector<Attribute> windows;
   /// Where a diagnostic has been given, since copies repeat it.
   DenseSet<Location> reported = DenseSet<Location>();
 
@@ -100,6 +102,11 @@ private:
                                          TypeRange results);
 
   // In ShadowMemory.cpp.
+  /// Hands the shadows that the ops after `last` allocate or free to the window
+  /// list.
+  LogicalResult retainShadows(Operation *last);
+  FlatSymbolRefAttr windowList();
+  LogicalResult loadShadow(Value memory, ValueRange indices, Value result);
   Value orPrimal(Value shadow, Value primal);
   Value loadLinear(Type type, Value memory, ValueRange indices, bool mixed);
   void storeLinear(Value tangent, Value memory, ValueRange indices, bool mixed);

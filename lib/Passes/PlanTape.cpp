@@ -257,7 +257,8 @@ private:
       plan.exports[op] = std::move(types);
       return success();
     }
-    // Only one arm runs, so the arms share exports of equal type.
+    // Only one arm runs, so the arms share exports of equal type. Pointers stay
+    // apart, or an outer derivative would take their records for one.
     SmallVector<Type> exports;
     for (Region &region :
          op->getRegions().take_front(isa<scf::IfOp>(op) ? 2 : 1)) {
@@ -274,7 +275,7 @@ private:
         // A shared pointer would merge two records for an enclosing request.
         unsigned index = isMemoryType(type) ? exports.size() : 0;
         while (index < exports.size() &&
-               (exports[index] != type ||
+               (exports[index] != type || type == pointerType() ||
                 llvm::is_contained(block.exports, index)))
           ++index;
         if (index == exports.size())

@@ -4,6 +4,7 @@
 
 #include "Linearizer.h"
 #include "Rules/MemRefUtils.h"
+#include "ShadowWindows.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -64,6 +65,16 @@ Value Linearizer::orPrimal(Value shadow, Value primal) {
 Value Linearizer::shadowCondition(Value memory) {
   if (!analysis.mayLackShadow(memory))
     return {};
+  // To an allocator, a window is no shadow.
+  if (analysis.frees(current) && analysis.mayNeedWindow(memory)) {
+    Value isOwn = LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq,
+                                       shadow(memory), primal(memory));
+    Value skips = arith::OrIOp::create(
+        *this, isOwn,
+        buildIsInWindow(*this, windowList(), primal(memory), shadow(memory)));
+    return arith::XOrIOp::create(*this, skips,
+                                 arith::ConstantIntOp::create(*this, 1, 1));
+  }
   // One test serves every offset, and stands outside the loops that make them.
   while (auto offset = memory.getDefiningOp<LLVM::GEPOp>())
     memory = offset.getBase();
@@ -166,40 +177,73 @@ void Linearizer::mirrorMixedStore(Value value, Value memory) {
                  "its low bits or beside it");
 }
 
-LogicalResult Linearizer::load(Value memory, ValueRange indices, Value result) {
-  if (!hasShadow(memory))
-    return success();
+LogicalResult Linearizer::loadShadow(Value memory, ValueRange indices,
+                                     Value result) {
   Type type = result.getType();
   int64_t size = analysis.getGraph().sizeOf(type);
-  Contents contents = analysis.contents(memory, type);
-  bool isMemRef = isa<MemRefType>(memory.getType());
-  Type linearType = tangentType(result);
-  if (isMemRef && linearType && linearType != type)
-    return refuse("a memref of integers holds the bits of active floats; use a "
-                  "memref of floats");
-
+  Value own = primal(result), loaded;
   // Where there is no shadow this reads the primal, which is then right.
-  if (hasShadow(result) && isMemRef) {
-    setShadow(result, mirrorLoad(memory, indices, type));
-  } else if (hasShadow(result) && isMixed(contents, type, size)) {
+  if (!hasShadow(memory)) {
+    loaded = own;
+  } else if (isa<MemRefType>(memory.getType())) {
+    loaded = mirrorLoad(memory, indices, type);
+  } else if (isMixed(analysis.contents(memory, type), type, size)) {
     Type wordType = wordsOf(getI64Type(), size, isa<VectorType>(type));
     Value words = mirrorLoad(memory, indices, wordType);
-    words = arith::SelectOp::create(*this, isAddressLike(*this, words), words,
-                                    castBits(*this, primal(result), wordType));
-    setShadow(result, castBits(*this, words, type));
-  } else if (hasShadow(result)) {
-    Value loaded = mirrorLoad(memory, indices, type);
-    setShadow(result, analysis.mayLackShadow(result) && !isFloatLike(type)
-                          ? orPrimal(loaded, primal(result))
-                          : loaded);
+    loaded =
+        castBits(*this,
+                 arith::SelectOp::create(*this, isAddressLike(*this, words),
+                                         words, castBits(*this, own, wordType)),
+                 type);
+  } else {
+    loaded = mirrorLoad(memory, indices, type);
+    if (analysis.mayLackShadow(result) && !isFloatLike(type))
+      loaded = orPrimal(loaded, own);
   }
 
-  if (linearType)
-    setTangent(result, ifShadowed(memory, [&]() -> Value {
-                 return loadLinear(linearType, memory, indices,
-                                   !isMemRef &&
-                                       isMixed(contents, linearType, size));
-               }));
+  // An integer that only seems to overlap such a pointer leads nowhere.
+  if (analysis.mayNeedWindow(result) &&
+      (isMemoryType(getElementTypeOrSelf(type)) ||
+       analysis.getGraph().find(result)->integerAddress)) {
+    if (size != 8 || isa<ShapedType>(type))
+      return refuse(
+          "several pointers to a workspace are loaded from a global at once; "
+          "load them one by one, or pass the workspace as a dup argument");
+    Type pointer = LLVM::LLVMPointerType::get(getContext());
+    Value mine = castBits(*this, loaded, getI64Type()),
+          theirs = castBits(*this, own, getI64Type());
+    auto choice = scf::IfOp::create(
+        *this, type, arith::CmpIOp::create(*this, Predicate::eq, mine, theirs),
+        true);
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(choice.elseBlock());
+    scf::YieldOp::create(*this, loaded);
+    setInsertionPointToStart(choice.thenBlock());
+    Value window = buildWindowShadow(*this, windowList(),
+                                     castBits(*this, theirs, pointer));
+    scf::YieldOp::create(
+        *this, castBits(*this, castBits(*this, window, getI64Type()), type));
+    loaded = choice.getResult(0);
+  }
+  setShadow(result, loaded);
+  return success();
+}
+
+LogicalResult Linearizer::load(Value memory, ValueRange indices, Value result) {
+  if (hasShadow(result) && failed(loadShadow(memory, indices, result)))
+    return failure();
+  Type type = result.getType(), linearType = tangentType(result);
+  if (!linearType)
+    return success();
+  bool isMemRef = isa<MemRefType>(memory.getType());
+  if (isMemRef && linearType != type)
+    return refuse("a memref of integers holds the bits of active floats; use a "
+                  "memref of floats");
+  bool mixed = !isMemRef && isMixed(analysis.contents(memory, type), linearType,
+                                    analysis.getGraph().sizeOf(type));
+  setTangent(result, ifShadowed(memory, [&] {
+               return loadLinear(linearType, memory, indices, mixed);
+             }));
   return success();
 }
 
@@ -404,51 +448,4 @@ Linearizer::followLibraryWrites(function_ref<LogicalResult()> build) {
       mirrorStore(after, memory, {});
   }
   return success();
-}
-
-FailureOr<Value> Linearizer::globalShadow(FlatSymbolRefAttr name,
-                                          Value address) {
-  Operation *global = lookup(name);
-  FlatSymbolRefAttr &known = whole.globalShadows[{global, lane}];
-  OpBuilder detached(getContext());
-  std::string shadowName = (name.getValue() + ".shadow").str();
-  if (auto buffer = dyn_cast<memref::GlobalOp>(global)) {
-    if (!known)
-      known =
-          FlatSymbolRefAttr::get(whole.symbols.insert(memref::GlobalOp::create(
-              detached, global->getLoc(), shadowName, getStringAttr("private"),
-              buffer.getType(), getUnitAttr(), false,
-              buffer.getAlignmentAttr())));
-    return memref::GetGlobalOp::create(*this, address.getType(),
-                                       known.getValue())
-        .getResult();
-  }
-
-  auto native = dyn_cast<LLVM::GlobalOp>(global);
-  auto opaque =
-      native ? dyn_cast<LLVM::LLVMStructType>(native.getType()) : nullptr;
-  int64_t size =
-      !native || (opaque && opaque.isOpaque())
-          ? 0
-          : static_cast<int64_t>(
-                DataLayout::closest(global).getTypeSize(native.getType()));
-  if (size == 0)
-    return mlir::emitError(getLoc())
-           << "the global '" << sourceName(global)
-           << "' receives active data, but its size is unknown here; declare "
-              "it "
-              "with its size, or pass it as a dup argument";
-  if (!known) {
-    auto type = LLVM::LLVMArrayType::get(getI8Type(), size);
-    auto shadow = LLVM::GlobalOp::create(
-        detached, global->getLoc(), type, false, LLVM::Linkage::Internal,
-        shadowName, Attribute(), 16, native.getAddrSpace(), true,
-        native.getThreadLocal_());
-    detached.createBlock(&shadow.getInitializerRegion());
-    LLVM::ReturnOp::create(
-        detached, getUnknownLoc(),
-        LLVM::ZeroOp::create(detached, getUnknownLoc(), type));
-    known = FlatSymbolRefAttr::get(whole.symbols.insert(shadow));
-  }
-  return LLVM::AddressOfOp::create(*this, address.getType(), known).getResult();
 }

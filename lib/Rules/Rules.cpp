@@ -88,10 +88,9 @@ Value ad::asBytes(RuleBuilder &b, Value size) {
 
 void ad::adoptShadow(RuleBuilder &b, Value memory, Operation *allocation,
                      unsigned sizeOperand, uint64_t alignment) {
-  if (b.ownsShadow(memory)) {
+  if (b.ownsShadow(memory))
     setCount(allocation, attr::ownedShadow, std::max<uint64_t>(alignment, 8));
-    setCount(allocation, attr::sizeOperand, sizeOperand);
-  }
+  setCount(allocation, attr::sizeOperand, sizeOperand);
   LLVM::MemsetOp::create(b, allocation->getResult(0),
                          arith::ConstantIntOp::create(b, 0, 8),
                          allocation->getOperand(sizeOperand), false);
