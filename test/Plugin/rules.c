@@ -51,6 +51,14 @@ Recorded halvesAugment(double x) { return (Recorded){(void *)9, x}; }
 double halvesForward(double x, double dx, void *tape) { return dx * (long)tape; }
 void *__enzyme_register_splitderivative_halves[] = {halves, halvesAugment, halvesForward};
 
+// Rules that leave the value to the function, for one that may be an intrinsic.
+void floorAugment(double x) {}
+double floorReverse(double x, double seed) { return seed; }
+double floorForward(double x, double dx) { return dx; }
+void *__enzyme_register_gradient_floor[] = {floor, floorAugment, floorReverse};
+void *__enzyme_register_derivative_floor[] = {floor, floorForward};
+static double usesFloor(double x) { return x * floor(x + 1.5); }
+
 double rough(double x) { return x; }
 void *__enzyme_function_like[] = {rough, "log1p"};
 
@@ -66,6 +74,8 @@ int main(void) {
   CHECK_CLOSE(__enzyme_autodiff(usesMix, x), 5, 0);
   CHECK_CLOSE(__enzyme_fwddiff(usesMix, x, 1.0), 5, 0);
   CHECK_CLOSE(__enzyme_fwddiff(halves, x, 1.0), 9, 0);
+  CHECK_CLOSE(__enzyme_autodiff(usesFloor, x), 5, 0);
+  CHECK_CLOSE(__enzyme_fwddiff(usesFloor, x, 1.0), 5, 0);
   CHECK_CLOSE(__enzyme_autodiff(rough, x), 1.0 / 3, 1e-15);
   CHECK_CLOSE(__enzyme_autodiff(usesGlobal, x), 2, 0);
 }

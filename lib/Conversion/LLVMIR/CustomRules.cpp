@@ -37,6 +37,14 @@ private:
                      SmallVector<Value *> arguments, Type *tape,
                      SmallVectorImpl<Value *> &values);
   SmallVector<Type *> getValues(bool tangents);
+  /// Whether a rule may leave the value to the function. With pointers, the
+  /// rule has to do the function's work, which must not be done twice.
+  bool mayOmitValue() const {
+    return !result->isVoidTy() && !result->isPointerTy() &&
+           !is_contained(function.getFunctionType()->params(), pointer);
+  }
+  Value *callFunction(HelperBuilder &builder, Function &wrapper,
+                      bool wrapperHasTangents);
 
   Program &program;
   Function &function;
@@ -103,6 +111,17 @@ SmallVector<Value *> RuleAdapter::getArguments(Function &wrapper,
   return arguments;
 }
 
+Value *RuleAdapter::callFunction(HelperBuilder &builder, Function &wrapper,
+                                 bool wrapperHasTangents) {
+  SmallVector<Value *> arguments;
+  Argument *next = wrapper.arg_begin();
+  for (Type *type : function.getFunctionType()->params()) {
+    arguments.push_back(next);
+    next += 1 + hasShadow(type, wrapperHasTangents, /*normal=*/true);
+  }
+  return builder.call(&function, arguments);
+}
+
 Type *RuleAdapter::getTapeType(Function &rule, unsigned count) {
   ArrayRef<Type *> own = getOwnParameters(rule, function);
   if (own.size() <= count)
@@ -164,6 +183,10 @@ Function *RuleAdapter::adaptForward(Function &rule) {
       createWrapper(rule, getParameters(true, true), gives->elements());
   HelperBuilder builder(wrapper);
   SmallVector<Value *> arguments = getArguments(*wrapper, true, true), values;
+  if (hasSeed() && mayOmitValue() && rule.getReturnType() == result) {
+    values.push_back(callFunction(builder, *wrapper, true));
+    gives = StructType::get(result);
+  }
   Value *slot = callRule(builder, rule, arguments, gives);
   for (unsigned index = 0; index < gives->getNumElements(); ++index)
     values.push_back(loadMember(builder, gives, slot, index));
@@ -176,8 +199,10 @@ Value *RuleAdapter::callAugment(HelperBuilder &builder, Function &rule,
                                 SmallVector<Value *> arguments, Type *tape,
                                 SmallVectorImpl<Value *> &values) {
   SmallVector<Type *> members = getValues(/*tangents=*/false);
-  // The rule may give a tape that its other half does not take.
   Type *declared = getResultType(rule);
+  if (declared->isVoidTy() && !tape && mayOmitValue())
+    members.clear();
+  // The rule may give a tape that its other half does not take.
   if (!tape && !members.empty() && declared->isSized() &&
       layout.getTypeAllocSize(declared) >
           layout.getTypeAllocSize(StructType::get(context, members)))
@@ -199,6 +224,8 @@ Function *RuleAdapter::adaptAugment(Function &rule, Type *tape) {
   SmallVector<Value *> values{Constant::getNullValue(pointer)};
   Value *slot = callAugment(builder, rule, getArguments(*wrapper, false, false),
                             tape, values);
+  if (values.size() == 1 && mayOmitValue())
+    values.push_back(callFunction(builder, *wrapper, false));
   if (tape == pointer) {
     values.front() = builder.CreateLoad(pointer, slot);
   } else if (tape) {
@@ -248,6 +275,8 @@ Function *RuleAdapter::adaptSplitForward(Function &augment, Function &rule) {
   Type *tape = getTapeType(rule, arguments.size());
   Value *saved = callAugment(builder, augment,
                              getArguments(*wrapper, true, false), tape, values);
+  if (values.empty() && mayOmitValue())
+    values.push_back(callFunction(builder, *wrapper, true));
   if (tape)
     appendTape(builder, rule, saved, arguments);
   // The tangent comes last, after the value if the rule gives that again.

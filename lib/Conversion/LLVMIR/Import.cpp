@@ -11,12 +11,12 @@ namespace mlir::ad {
 using llvm::ad::Mode;
 using llvm::ad::Stub;
 
-/// Reduces debug scopes to a function's name around a place in a file. Scopes
-/// belong to one function each, and the core clones and inlines freely.
-static void simplifyLocations(ModuleOp module) {
+/// Makes each location a function's name around a place in a file, which is all
+/// that messages need. Debug scopes stay only if the user's module has them.
+static void simplifyLocations(ModuleOp module, bool keepScopes) {
   AttrTypeReplacer replacer;
   replacer.addReplacement(
-      [](FusedLoc fused) -> std::optional<std::pair<Attribute, WalkResult>> {
+      [&](FusedLoc fused) -> std::optional<std::pair<Attribute, WalkResult>> {
         Attribute scope = fused.getMetadata();
         while (auto block =
                    dyn_cast_or_null<LLVM::DILexicalBlockFileAttr>(scope))
@@ -28,12 +28,14 @@ static void simplifyLocations(ModuleOp module) {
         auto given = fused.findInstanceOf<FileLineColLoc>();
         if (given && given.getLine())
           place = given;
-        else if (function.getLine())
+        else if (function.getLine() || keepScopes)
           place = FileLineColLoc::get(function.getFile().getName(),
                                       function.getLine(), 0);
-        StringAttr name = function.getName();
-        return {{name ? Location(NameLoc::get(name, place)) : place,
-                 WalkResult::skip()}};
+        if (StringAttr name = function.getName())
+          place = NameLoc::get(name, place);
+        if (keepScopes)
+          place = FusedLoc::get(place, fused.getMetadata(), fused.getContext());
+        return {{place, WalkResult::skip()}};
       });
   replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/false,
                                         /*replaceLocs=*/true);
@@ -152,7 +154,7 @@ static void attachFacts(SymbolTable &symbols, Operation *symbol,
 
 static void completeModule(ModuleOp module, llvm::ad::Program &program,
                            llvm::ad::Prepared &prepared) {
-  simplifyLocations(module);
+  simplifyLocations(module, program.getDebugUnit());
   for (auto flags :
        llvm::make_early_inc_range(module.getOps<LLVM::ModuleFlagsOp>()))
     flags.erase();

@@ -17,7 +17,10 @@ static LogicalResult verify(Program &program, Module &module, StringRef what) {
   std::string problems;
   raw_string_ostream stream(problems);
   bool brokenDebugInfo = false;
-  if (!verifyModule(module, &stream, &brokenDebugInfo))
+  bool broken = verifyModule(module, &stream, &brokenDebugInfo);
+  if (brokenDebugInfo)
+    StripDebugInfo(module);
+  if (!broken)
     return success();
   return program.error(program.stubs.front().site,
                        "internal error in mlir-ad: the " + what +
@@ -72,7 +75,7 @@ static LogicalResult defineStubs(Program &program) {
                                     /*disableVerification=*/true);
   if (!generated)
     return failure();
-  StripDebugInfo(*generated);
+
   if (program.options.dumpGenerated)
     errs() << *generated;
   if (program.hadError || failed(verify(program, *generated, "generated")))

@@ -5,6 +5,7 @@
 
 #include "Program.h"
 
+#include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/InstIterator.h"
 
 namespace llvm::ad {
@@ -107,6 +108,15 @@ void Mover::define(Stub &stub) {
 
 void linkBack(Program &program, Module &generated,
               const StringMap<GlobalValue *> &originals) {
+  // The user's compile unit decides whether line tables are emitted.
+  if (DICompileUnit *unit = program.getDebugUnit()) {
+    DebugInfoFinder found;
+    found.processModule(generated);
+    for (DISubprogram *scope : found.subprograms())
+      scope->replaceUnit(unit);
+  } else {
+    StripDebugInfo(generated);
+  }
   Mover mover(program, generated, originals);
   for (Stub &stub : program.stubs)
     mover.define(stub);

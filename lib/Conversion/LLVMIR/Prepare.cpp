@@ -31,6 +31,7 @@ public:
 private:
   Function *getBody(Function &original);
   Function *getCopy(Function &body);
+  void applyAnnotations(Function &copy);
   bool shouldInline(Function &caller, Function &callee);
   bool resolveCalls(Function &copy, bool mayInline);
   void settle(Function &copy);
@@ -90,6 +91,35 @@ Function *Preparer::getBody(Function &original) {
   return &original;
 }
 
+/// The library function that Clang wrote as this intrinsic, if the module has
+/// it.
+static Function *getSpelledFunction(IntrinsicInst &call, Module &module) {
+  StringRef name =
+      Intrinsic::getBaseName(call.getIntrinsicID()).rsplit('.').second;
+  for (StringRef suffix : {"", "f", "l"})
+    if (Function *function = module.getFunction((name + suffix).str());
+        function && function->getFunctionType() == call.getFunctionType())
+      return function;
+  return nullptr;
+}
+
+/// Keeps simplification and intrinsics from bypassing what the user has said.
+void Preparer::applyAnnotations(Function &copy) {
+  if (program.annotations.empty())
+    return;
+  for (Instruction &instruction : instructions(copy)) {
+    if (auto *load = dyn_cast<LoadInst>(&instruction)) {
+      Value *object = getUnderlyingObject(load->getPointerOperand());
+      if (program.annotations.lookup(copier.getOriginal(object)).inactive)
+        pinLoad(*load);
+    } else if (auto *call = dyn_cast<IntrinsicInst>(&instruction)) {
+      Function *function = getSpelledFunction(*call, program.module);
+      if (function && program.annotations.contains(function))
+        call->setCalledOperand(copier.declare(function));
+    }
+  }
+}
+
 Function *Preparer::getCopy(Function &body) {
   if (Function *known = copies.lookup(&body))
     return known;
@@ -105,13 +135,7 @@ Function *Preparer::getCopy(Function &body) {
 
   opaque.insert(copy);
   simplifier.begin(*copy);
-  for (Instruction &instruction : instructions(*copy))
-    if (auto *load = dyn_cast<LoadInst>(&instruction);
-        load && program.annotations
-                    .lookup(copier.getOriginal(
-                        getUnderlyingObject(load->getPointerOperand())))
-                    .inactive)
-      pinLoad(*load);
+  applyAnnotations(*copy);
   settle(*copy);
   if (none_of(instructions(*copy), [](Instruction &instruction) {
         return instruction.mayThrow(/*IncludePhaseOneUnwind=*/true);

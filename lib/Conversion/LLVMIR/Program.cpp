@@ -39,6 +39,13 @@ Function *Program::createHelper(FunctionType *type, const Twine &name,
   return helper;
 }
 
+DICompileUnit *Program::getDebugUnit() const {
+  NamedMDNode *units = module.getNamedMetadata("llvm.dbg.cu");
+  return units && units->getNumOperands()
+             ? dyn_cast<DICompileUnit>(units->getOperand(0))
+             : nullptr;
+}
+
 void Program::eraseUnusedHelpers() {
   auto eraseIfUnused = [](auto &entry) {
     if (!entry.first->use_empty())

@@ -73,6 +73,8 @@ struct Program {
   /// Adds an internal function, compiled like the one that holds `site`.
   Function *createHelper(FunctionType *type, const Twine &name,
                          const Site &site);
+  /// The module's first compile unit; null without debug info.
+  DICompileUnit *getDebugUnit() const;
   /// Erases the helpers that nothing calls.
   void eraseUnusedHelpers();
 

@@ -41,7 +41,7 @@ constexpr EntryPoint entryPoints[] = {
     {"__enzyme_float", Kind::Hint},
     {"__enzyme_integer", Kind::Hint},
     {"__enzyme_pointer", Kind::Hint},
-    {"__enzyme_iter", Kind::Hint},
+    {"__enzyme_iter", Kind::Refused},
     {"__enzyme_batch", Kind::Refused},
     {"__enzyme_error_estimate", Kind::Refused},
     {"__enzyme_truncate", Kind::Refused},
