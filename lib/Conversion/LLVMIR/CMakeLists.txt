@@ -38,4 +38,5 @@ mlir_ad_sources(
   Program.cpp
   Requests.cpp
   Simplify.cpp
-  Trace.cpp)
+  Trace.cpp
+  Variadic.cpp)

@@ -4,6 +4,7 @@
 
 #include "llvm/IR/InstIterator.h"
 #include "llvm/Transforms/Utils/Cloning.h"
+#include "llvm/Transforms/Utils/GlobalStatus.h"
 
 namespace llvm::ad {
 
@@ -16,6 +17,15 @@ Copier::Copier(Program &program, Module &target)
   debugInfo.createCompileUnit(dwarf::DW_LANG_C, debugInfo.createFile("ad", ""),
                               "", /*isOptimized=*/true, "", 0, "",
                               DICompileUnit::LineTablesOnly);
+}
+
+/// Also true of a static that nothing writes, such as a table without `const`.
+static bool isConstant(const GlobalVariable &variable) {
+  GlobalStatus status;
+  return variable.isConstant() ||
+         (variable.hasLocalLinkage() &&
+          !GlobalStatus::analyzeGlobal(&variable, status) &&
+          status.StoredType == GlobalStatus::NotStored);
 }
 
 GlobalValue *Copier::createDeclaration(GlobalValue *original,
@@ -32,14 +42,13 @@ GlobalValue *Copier::createDeclaration(GlobalValue *original,
     return declaration;
   }
   auto *variable = dyn_cast<GlobalVariable>(original);
+  bool constant = variable && isConstant(*variable);
   auto *declaration = new GlobalVariable(
-      target, original->getValueType(), variable && variable->isConstant(),
-      linkage, nullptr, name, nullptr, original->getThreadLocalMode(),
-      original->getAddressSpace());
+      target, original->getValueType(), constant, linkage, nullptr, name,
+      nullptr, original->getThreadLocalMode(), original->getAddressSpace());
   if (variable)
     declaration->setAlignment(variable->getAlign());
-  if (variable && variable->isConstant() &&
-      variable->hasDefinitiveInitializer())
+  if (constant && variable->hasDefinitiveInitializer())
     uninitialized.push_back(declaration);
   return declaration;
 }

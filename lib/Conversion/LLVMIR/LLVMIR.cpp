@@ -76,6 +76,12 @@ static LogicalResult defineStubs(Program &program) {
   if (!generated)
     return failure();
 
+  // Block arguments still have the scopes of the functions they were copied
+  // from.
+  for (Function &function : *generated)
+    for (BasicBlock &block : function)
+      for (PHINode &phi : block.phis())
+        phi.dropLocation();
   if (program.options.dumpGenerated)
     errs() << *generated;
   if (program.hadError || failed(verify(program, *generated, "generated")))

@@ -63,6 +63,12 @@ void keepUntilLink(Program &program) {
     if (program.annotations.contains(function))
       function->removeFnAttr(Attribute::AlwaysInline);
   }
+  // If the linker lacks the plugin, its own error then says what to add.
+  if (hasRequests(module))
+    entries.append(
+        2, module.getOrInsertGlobal("derivatives need the linker flag "
+                                    "-Wl,--load-pass-plugin=ADPlugin.so",
+                                    Type::getInt8Ty(module.getContext())));
   if (entries.empty())
     return;
   auto *type = ArrayType::get(PointerType::getUnqual(module.getContext()),

@@ -185,7 +185,10 @@ bool Preparer::resolveCalls(Function &copy, bool mayInline) {
     if (!original || !matchPrototype(*call, *original))
       continue;
     if (Function *body = getBody(*original)) {
-      call->setCalledFunction(getCopy(*body));
+      if (Function *packed = getPackedForm(program, *body))
+        call = packArguments(*call, *getCopy(*packed));
+      else
+        call->setCalledFunction(getCopy(*body));
       resolved.push_back(call);
     } else if (original->isDeclaration()) {
       inferNonMandatoryLibFuncAttrs(*call->getCalledFunction(), library);

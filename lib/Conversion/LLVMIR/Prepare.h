@@ -41,6 +41,12 @@ bool isLibraryFunction(const Function &function);
 /// Our own body for a library function that moves its caller's data, or null.
 Function *getModel(Program &program, Function &declaration);
 
+/// A variadic `body` as a function that takes a pointer to its extra arguments;
+/// null if it has no need of that, or the target is not supported.
+Function *getPackedForm(Program &program, Function &body);
+/// Replaces a variadic call with one of such a function.
+CallBase *packArguments(CallBase &call, Function &callee);
+
 /// Whether `start` reaches an indirect call, or a function without a body.
 bool reachesUnknownCode(Program &program, Function &start);
 

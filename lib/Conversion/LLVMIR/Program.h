@@ -84,7 +84,8 @@ struct Program {
   MapVector<GlobalValue *, Annotation> annotations;
   /// The functions that we added, and on whose behalf.
   MapVector<Function *, Site> helpers;
-  /// Our library of bodies, and the helper that stands in for each declaration.
+  /// Our library of bodies, and the helper that stands in for each modelled or
+  /// variadic function.
   std::unique_ptr<Module> models;
   DenseMap<Function *, Function *> modelled;
   /// Under LTO: the unoptimised twin of each function, and all the twins.
