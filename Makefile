@@ -4,7 +4,7 @@ BUILD ?= build
 
 BUILD_PACKAGES = clang-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools \
                  libclang-22-dev libzstd-dev zlib1g-dev cmake ninja-build python3
-TEST_PACKAGES = libclang-rt-22-dev libeigen3-dev libopenblas-dev libopenblas64-dev
+TEST_PACKAGES = libclang-rt-22-dev libeigen3-dev libboost-dev libopenblas-dev libopenblas64-dev
 LINT_PACKAGES = clang-format-22 clang-tidy-22 python3-venv
 
 .PHONY: all demo test bench docs lint

@@ -5,6 +5,7 @@ mlir_ad_sources(
   ComplexFunctions.cpp
   Expr.cpp
   Formulas.cpp
+  InlineAssembly.cpp
   Lanes.cpp
   LibraryFunctions.cpp
   LibraryTables.cpp

@@ -125,6 +125,8 @@ static llvm::StringMap<Formula> makeFormulas() {
     {"nextafter", {"fs",  [](Var x, Var, Expr) { return x.d; }}},
     {"fmax",      {"ff",  maximum}},
     {"fmin",      {"ff",  minimum}},
+    {"x86.max",   {"ff",  [](Var x, Var y, Expr) { return select(x > y, x.d, y.d); }}},
+    {"x86.min",   {"ff",  [](Var x, Var y, Expr) { return select(x < y, x.d, y.d); }}},
     {"fdim",      {"ff",  [](Var x, Var y, Expr) { return select(x > y, x.d - y.d, x.d.zero()); }}},
     {"clamp",     {"fff", [](Var x, Var low, Var high, Expr) {
                             return select(x < low, low.d, select(x > high, high.d, x.d)); }}},

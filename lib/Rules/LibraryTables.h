@@ -22,6 +22,7 @@ std::optional<KnownFunction> lookupMemoryWriter(StringRef name,
 std::optional<KnownFunction> lookupBlasFunction(StringRef name,
                                                 Operation *call);
 void attachBlasTransposes(MLIRContext *context);
+void attachAssemblyRule(MLIRContext *context);
 
 /// A value that holds one member of what a call returns.
 struct Leaf {

@@ -30,7 +30,7 @@ static StringRef getFormulaName(StringRef name, bool intrinsic) {
         .Cases({"canonicalize", "arithmetic.fence"}, "identity")
         .Case("fmuladd", "fma")
         .Default(name);
-  if (llvm::is_contained(notInLibm, name))
+  if (llvm::is_contained(notInLibm, name) || name.contains('.'))
     return "";
   return llvm::StringSwitch<StringRef>(name)
       .Cases({"fmaximum", "fmaximum_num"}, "fmax")

@@ -155,6 +155,7 @@ static void attachLLVMRules(MLIRContext *context, LLVM::LLVMDialect *) {
                       vector_reduce_umax, vector_reduce_umin,
                       vector_reduce_xor>(context);
   attachLaneRules(context);
+  attachAssemblyRule(context);
   attachBlasTransposes(context);
 }
 

@@ -135,16 +135,21 @@ static Tangent unary(const Call &x) {
   return (*lookupFormula(Name.text))({x[0]}, x.result());
 }
 
+template <FormulaName Name>
+static Tangent binary(const Call &x) {
+  return (*lookupFormula(Name.text))({x[0], x[1]}, x.result());
+}
+
 static Intrinsic getIntrinsic(StringRef operation) {
   using X = const Call &;
   // clang-format off
   return llvm::StringSwitch<Intrinsic>(operation)
-    .Case("max",       {2, [](X x) { return select(x[0] > x[1], x[0].d, x[1].d); }})
-    .Case("min",       {2, [](X x) { return select(x[0] < x[1], x[0].d, x[1].d); }})
-    .Case("add",       {2, [](X x) { return x[0].d + x[1].d; }})
-    .Case("sub",       {2, [](X x) { return x[0].d - x[1].d; }})
-    .Case("mul",       {2, [](X x) { return x[1] * x[0].d + x[0] * x[1].d; }})
-    .Case("div",       {2, [](X x) { return (x[0].d - x.result() * x[1].d) / x[1]; }})
+    .Case("max",       {2, binary<"x86.max">})
+    .Case("min",       {2, binary<"x86.min">})
+    .Case("add",       {2, binary<"add">})
+    .Case("sub",       {2, binary<"sub">})
+    .Case("mul",       {2, binary<"mul">})
+    .Case("div",       {2, binary<"div">})
     .Case("vfmadd",    {3, [](X x) { return x[1] * x[0].d + x[0] * x[1].d + x[2].d; }})
     .Case("vfmaddsub", {3, [](X x) { return addSub(x, x[1] * x[0].d + x[0] * x[1].d, x[2].d); }})
     .Case("addsub",    {2, [](X x) { return addSub(x, x[0].d, x[1].d); }})

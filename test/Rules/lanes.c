@@ -47,6 +47,19 @@ static double estimates(double x) {
   return sumf(root * (1.5f - 0.5f * v * root * root) + inverse * (2 - v * inverse));
 }
 
+static double assembly(double x) {
+  __m256d u = a(x), v = b(x), sum = u, least;
+  __m128d most = half(v);
+  double y = x * x, *p = &y;
+  __asm__("vfmadd231pd %[u], %[v], %[sum]" : [sum] "+x"(sum) : [u] "x"(u), [v] "x"(v));
+  __asm__("vminpd %1, %2, %0" : "=x"(least) : "x"(u), "x"(v));
+  __asm__("maxpd %1, %0" : "+x"(most) : "x"(half(u)));
+  __asm__("" : "+x"(sum), "+r"(p));
+  __asm__("" : "+g,x"(least));
+  __asm__ volatile("# a comment" : "+m"(y) : "r"(p) : "memory");
+  return sum4(sum) + sum4(least) + sum2(most) * *p;
+}
+
 #define A a(x)
 #define B b(x)
 #define FUNCTIONS(X) \
@@ -54,7 +67,7 @@ static double estimates(double x) {
   X(dynamic_lanes, dynamic_lanes(x)) X(wide_lanes, wide_lanes(x)) \
   X(narrow_lanes, sum2((__m128d)_mm_shuffle_epi32((__m128i)half(A), 0x4e))) \
   X(reduce, __builtin_reduce_max(A) * __builtin_reduce_min(B) + __builtin_reduce_maximum(B)) \
-  X(masked, masked(x)) X(estimates, estimates(x + 1)) \
+  X(assembly, assembly(x)) X(masked, masked(x)) X(estimates, estimates(x + 1)) \
   X(max, sum4(_mm256_max_pd(A, B))) X(min, sum4(_mm256_min_pd(A, B))) \
   X(min_sd, sum2(_mm_min_sd(half(B), half(A)))) \
   X(hadd, sum4(_mm256_hadd_pd(A, B))) X(hsub, sum8(_mm256_hsub_ps(both(x), both(x / 2)))) \
