@@ -10,6 +10,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -84,6 +85,10 @@ Value Linearizer::shadowCondition(Value memory) {
   InsertionGuard guard(*this);
   Value mine = shadow(memory), theirs = primal(memory);
   setInsertionPointAfterValue(mine);
+  // A rule may pass on a shadow that is older than its primal.
+  if (Operation *later = theirs.getDefiningOp();
+      later && DominanceInfo().properlyDominates(mine, later))
+    setInsertionPointAfter(later);
   if (isa<BaseMemRefType>(memory.getType())) {
     mine = memref::ExtractAlignedPointerAsIndexOp::create(*this, mine);
     theirs = memref::ExtractAlignedPointerAsIndexOp::create(*this, theirs);
