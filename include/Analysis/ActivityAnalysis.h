@@ -26,6 +26,14 @@ struct BlockLayout {
   SmallVector<int64_t> fields;
   /// Whether there may be more than floats.
   bool needsMirror = false;
+  /// The fields hold pointers at times, so the primal sweep copies every byte.
+  /// In our own shadows floats are still zero then. Going back, pointers are
+  /// added as if they were adjoints, and the stores that made them clear that
+  /// again.
+  bool mirrorsFields = false;
+  /// Nothing is known of the block, which may end in half a word: a float, if
+  /// anything.
+  bool mayEndInFloat = false;
 };
 
 /// An op that cannot be differentiated.

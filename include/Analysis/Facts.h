@@ -145,6 +145,8 @@ struct Object {
   bool readOnly = false, inactive = false;
   /// No other object overlaps it, though it is the caller's.
   bool unaliased = false;
+  /// A slot with active data, in it or in what it leads to.
+  const Cell *activeData = nullptr;
   /// When it may last be written or freed; see FlowGraph::Span.
   unsigned lastWrite = 0;
 

@@ -24,24 +24,45 @@ bool ad::holdsActiveData(const Slot &slot) {
           }));
 }
 
-/// The objects that `start` leads to, through any number of pointers.
-static llvm::SetVector<Object *> reachable(ArrayRef<Target> start) {
-  llvm::SetVector<Object *> found;
+/// Adds the objects that `start` leads to, through any number of pointers.
+static void addReachable(ArrayRef<Target> start,
+                         llvm::SetVector<Object *> &found) {
+  size_t next = found.size();
   for (const Target &target : start)
     found.insert(target.object);
-  for (size_t i = 0; i < found.size(); ++i)
-    for (const Slot &slot : found[i]->slots)
+  for (; next < found.size(); ++next)
+    for (const Slot &slot : found[next]->slots)
       for (const Target &target : slot.cell.targets)
         found.insert(target.object);
+}
+
+static llvm::SetVector<Object *> reachable(ArrayRef<Target> start) {
+  llvm::SetVector<Object *> found;
+  addReachable(start, found);
   return found;
 }
 
 const Cell *ad::reachableActiveData(const Cell &cell) {
-  for (Object *object : reachable(cell.targets))
-    for (const Slot &slot : object->slots)
-      if (holdsActiveData(slot))
-        return &slot.cell;
+  for (const Target &target : cell.targets)
+    if (target.object->activeData)
+      return target.object->activeData;
   return nullptr;
+}
+
+static void findActiveData(FlowGraph &graph) {
+  for (Object &object : graph.objects)
+    for (const Slot &slot : object.slots)
+      if (!object.activeData && holdsActiveData(slot))
+        object.activeData = &slot.cell;
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (Object &object : llvm::reverse(graph.objects))
+      for (const Slot &slot : object.slots)
+        if (!object.activeData) {
+          object.activeData = reachableActiveData(slot.cell);
+          changed |= object.activeData != nullptr;
+        }
+  }
 }
 
 ActivityAnalysis::ActivityAnalysis(func::FuncOp root,
@@ -54,6 +75,7 @@ ActivityAnalysis::ActivityAnalysis(func::FuncOp root,
   graph.addFunction(root);
   solve(graph);
   graph.numberOps();
+  findActiveData(graph);
   assignShadows(results);
   if (hasWindows)
     findRetained();
@@ -234,6 +256,7 @@ void ActivityAnalysis::findLastWrites() {
   };
   // A pointer of unknown origin may lead to any of the caller's memory.
   Object unknown{0, Origin::Foreign};
+  SmallVector<const Edge *> deepWrites;
   for (const Edge &edge : graph.edges) {
     switch (edge.kind) {
     case Edge::Store:
@@ -249,12 +272,22 @@ void ActivityAnalysis::findLastWrites() {
     case Edge::Opaque:
     case Edge::Custom:
       if (edge.kind != Edge::Opaque || !onlyReads(edge.op, graph.symbols))
-        for (Object *object : reachable(edge.to->targets))
-          write(*object, edge.op);
+        deepWrites.push_back(&edge);
       break;
     default:
       break;
     }
+  }
+  // Latest first, so that each object is visited once.
+  llvm::stable_sort(deepWrites, [&](const Edge *left, const Edge *right) {
+    return graph.span(left->op).last > graph.span(right->op).last;
+  });
+  llvm::SetVector<Object *> written;
+  for (const Edge *edge : deepWrites) {
+    size_t known = written.size();
+    addReachable(edge->to->targets, written);
+    for (Object *object : written.getArrayRef().drop_front(known))
+      write(*object, edge->op);
   }
   for (Operation *op : graph.opaqueOps)
     if (!onlyReads(op, graph.symbols))

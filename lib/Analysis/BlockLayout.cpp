@@ -87,6 +87,7 @@ static int64_t findPeriod(ArrayRef<Evidence> evidence) {
   // With single fields alone there is no sign of repetition.
   if (!period)
     return maxPeriod;
+
   for (const Evidence &each : evidence)
     if (each.floats || each.pointer)
       period = std::lcm(period, each.pointer ? 8 : storageSize(each.floats));
@@ -143,6 +144,7 @@ ActivityAnalysis::layout(Value target, Value source,
   BlockLayout layout;
   bool repeats = extent > maxPeriod;
   layout.period = repeats ? findPeriod(evidence) : extent;
+  layout.mayEndInFloat = repeats && hasUntyped && evidence.empty();
   SmallVector<Byte> bytes(layout.period);
   for (const Evidence &each : evidence)
     paint(each, repeats, bytes);
@@ -164,10 +166,13 @@ ActivityAnalysis::layout(Value target, Value source,
       bool clashes = !llvm::has_single_bit(kind) || kind == kinds::BF16 ||
                      llvm::any_of(element.drop_front(),
                                   [](const Byte &byte) { return byte.starts; });
-      if (clashes || (mixed && kind != kinds::F64))
+      if (clashes)
         return failure();
+      layout.mirrorsFields |= mixed && kind != kinds::F64;
+
       if (at + step <= layout.period)
-        addField(layout, at, step, mixed ? mixedWord : widthCode(kind));
+        addField(layout, at, step,
+                 mixed && kind == kinds::F64 ? mixedWord : widthCode(kind));
       layout.needsMirror |= mixed;
     } else if (hasUntyped && isFree(8)) {
       addField(layout, at, step = 8, unknownWord);
@@ -180,5 +185,13 @@ ActivityAnalysis::layout(Value target, Value source,
     }
     at += step;
   }
+  auto isVisible = [&](Value memory) {
+    return memory &&
+           llvm::any_of(graph.find(memory)->targets, [](const Target &each) {
+             return each.object->shadowed && each.object->escapes;
+           });
+  };
+  if (layout.mirrorsFields && (isVisible(target) || isVisible(source)))
+    return failure();
   return layout;
 }

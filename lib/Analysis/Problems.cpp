@@ -88,7 +88,6 @@ private:
 
   /// A slot that is given integers which no varied value has a part in.
   void markPlainIntegers() {
-    DenseSet<const Cell *> derived;
     for (size_t known = ~size_t{0}; known != derived.size();) {
       known = derived.size();
       for (const Edge &edge : graph.edges)
@@ -278,23 +277,48 @@ private:
             "the bits are changed here"});
   }
 
+  /// Whether a narrow integer that comes from a float goes into one, and is not
+  /// just another member of a union.
+  static bool writesPartOfFloat(const Slot &own, const Cell &value) {
+    bool isArray = !own.offsets.isExact() && own.offsets.stride <= value.size;
+    // What is also given plain integers is a tag, a flag or a count.
+    if (!isArray && llvm::any_of(own.overlapping, [&](Slot *other) {
+          return other->cell.plainInteger && other->cell.size == value.size;
+        }))
+      return false;
+    return llvm::any_of(own.overlapping, [&](Slot *other) {
+      Kinds floats = other->activeFloats() &
+                     (value.varied ? value.varied : Kinds{kinds::Floats});
+      if (!floats || (floats & kinds::fitting(value.size)) ||
+          value.size >= other->cell.size)
+        return false;
+      if (isArray)
+        return value.varied != 0;
+      bool startsInside = llvm::mod(own.offsets.phase - other->offsets.phase,
+                                    other->cell.size) != 0;
+      bool spansAll = own.offsets.isExact()
+                          ? other->offsets.isExact() ||
+                                other->offsets.stride == other->cell.size
+                          : own.offsets.stride == other->offsets.stride;
+      return startsInside && spansAll;
+    });
+  }
+
   void checkStore(const Edge &edge) {
     const Cell &value = *edge.from;
     forSlots(*edge.to, value.size, [&](Object &object, Slot &own) {
       if (object.origin == Origin::Duplicated)
         reportDropped(value);
-      if (!value.varied || kinds::of(value.type) || !object.shadowed)
+      if (kinds::of(value.type) || !object.shadowed)
         return;
-      bool dense = own.offsets.stride <= value.size;
-      for (Slot *other : own.overlapping) {
-        Kinds floats = other->activeFloats() & value.varied;
-        if (dense && !value.isActive() && value.size < other->cell.size &&
-            floats && !(floats & kinds::fitting(value.size)))
-          report(edge.op, {"an active float is copied in pieces smaller than "
-                           "itself (bytes or narrow integers); copy it whole, "
-                           "or with memcpy",
-                           &value});
-      }
+      if (!value.isActive() && (value.varied || derived.contains(&value)) &&
+          writesPartOfFloat(own, value))
+        report(
+            edge.op,
+            {"an active float is copied or changed in pieces smaller than "
+             "itself (bytes or narrow integers); move it whole or with memcpy, "
+             "and change its bits through an integer of its own size",
+             value.varied ? &value : nullptr});
       if (value.isActive() && !llvm::has_single_bit(value.floatKind()))
         report(edge.op,
                {"this integer copies floats of more than one width, "
@@ -481,6 +505,8 @@ private:
 
   FlowGraph &graph;
   DenseMap<Operation *, Problem> problems;
+  /// Integers that are computed from varied ones.
+  DenseSet<const Cell *> derived;
   bool changed = false;
 };
 } // namespace

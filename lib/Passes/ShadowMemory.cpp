@@ -401,10 +401,26 @@ LogicalResult Linearizer::copyMemory(Value target, Value from, Value bytes) {
           *this, to, arith::ConstantIntOp::create(*this, 0, 8), bytes, false);
     if (layout->needsMirror)
       MirrorOp::create(*this, to, fromShadow, bytes, layout->period,
-                       layout->fields);
-    if (!layout->fields.empty())
-      linear<CopyOp>(to, inactive ? Value() : fromShadow, bytes, layout->period,
-                     layout->fields, false);
+                       layout->mirrorsFields ? ArrayRef<int64_t>()
+                                             : ArrayRef(layout->fields));
+    if (layout->fields.empty())
+      return;
+    if (inactive)
+      fromShadow = {};
+    linear<CopyOp>(to, fromShadow, bytes, layout->period, layout->fields,
+                   false);
+    if (!layout->mayEndInFloat)
+      return;
+    Value whole =
+        arith::AndIOp::create(*this, bytes, splat(*this, getI64Type(), -8));
+    auto tail = [&](Value start) -> Value {
+      return start ? LLVM::GEPOp::create(*this, start.getType(), getI8Type(),
+                                         start, ValueRange(whole))
+                   : Value();
+    };
+    Value tailTo = tail(to), tailFrom = tail(fromShadow);
+    linear<CopyOp>(tailTo, tailFrom, arith::SubIOp::create(*this, bytes, whole),
+                   4, ArrayRef<int64_t>{0, 1, 32}, false);
   };
   ifShadowed(target, [&] {
     bool hasSource = from && hasShadow(from);

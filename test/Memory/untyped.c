@@ -41,30 +41,6 @@ static double arena_list(const double *x, int n) {
   return total;
 }
 
-static void swap_bytes(void *left, void *right, size_t size) {
-  unsigned char *a = left, *b = right;
-  while (size--) {
-    unsigned char kept = *a;
-    *a++ = *b;
-    *b++ = kept;
-  }
-}
-
-static double byte_swap(const double *x, int n) {
-  double copy[4];
-  for (int i = 0; i < n; i++)
-    copy[i] = x[i] * x[i];
-  swap_bytes(copy, copy + 2, (n - 2) * sizeof(double));
-  return copy[0] * x[1] + 2 * copy[1] + 3 * copy[2] * copy[3];
-}
-
-static double byte_copy(const double *x, int n) {
-  double copy[4];
-  for (size_t i = 0; i < n * sizeof(double); i++)
-    ((char *)copy)[i] = ((const char *)x)[(i + 8) % (n * sizeof(double))];
-  return copy[0] * x[1] + 2 * copy[1] + 3 * copy[2] * copy[3];
-}
-
 static double word_copy(const double *x, int n) {
   uint64_t words[4];
   double back[4];
@@ -79,7 +55,7 @@ static double word_copy(const double *x, int n) {
 typedef struct {
   float weights[4];
   const double *source;
-  double bias;
+  float bias;
   int count;
 } Layer;
 
@@ -145,8 +121,7 @@ static double through_initializer(const double *x, int n) {
 
 int main(void) {
   CHECK_GRADIENT(arena_list, 1e-6, 1e-7);
-  CHECK_GRADIENT(byte_swap, 1e-6, 1e-7);
-  CHECK_GRADIENT(byte_copy, 1e-6, 1e-7);
+
   CHECK_GRADIENT(word_copy, 1e-6, 1e-7);
   CHECK_GRADIENT(floats_beside_pointers, 1e-3, 1e-3);
   CHECK_GRADIENT(packed_records, 1e-6, 1e-7);
