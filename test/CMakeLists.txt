@@ -8,8 +8,4 @@ add_custom_target(check-ad
   COMMAND ${Python3_EXECUTABLE} ${MLIR_AD_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
   COMMENT "Running the tests"
   USES_TERMINAL)
-foreach(tool ad-opt ADPlugin ad-docs)
-  if(TARGET ${tool})
-    add_dependencies(check-ad ${tool})
-  endif()
-endforeach()
+add_dependencies(check-ad ad-opt ADPlugin ad-docs)
