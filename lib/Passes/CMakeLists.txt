@@ -3,6 +3,7 @@ mlir_ad_sources(
   CustomRules.cpp
   Driver.cpp
   ExpandAutodiff.cpp
+  GatherStencils.cpp
   GlobalShadows.cpp
   HoistShadowChecks.cpp
   Linearize.cpp

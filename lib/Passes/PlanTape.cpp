@@ -91,6 +91,8 @@ public:
       emitTapeWrites(plan);
       eraseDeadOps(plan.primal);
       addAliasFacts(plan.primal, false);
+      if (!tapeEverything)
+        gatherStencils(plan.adjoint);
       for (func::FuncOp linear : plan.linearSweeps())
         addAliasFacts(linear, true);
     }

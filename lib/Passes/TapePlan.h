@@ -82,6 +82,9 @@ Value castInteger(ImplicitLocOpBuilder &b, Value value, Type type);
 bool iterationsCommute(ReplayOp replay, scf::ForOp loop,
                        const FunctionPlan &plan);
 
+/// Makes the loops of a planned adjoint sweep add to each element once.
+void gatherStencils(func::FuncOp adjoint);
+
 /// Gives the accesses of a planned sweep their alias scopes.
 void addAliasFacts(func::FuncOp sweep, bool isLinear);
 

@@ -1,0 +1,66 @@
+// What would lose a derivative in silence is refused, with the way out.
+// clang-format off
+// RUN: not %clangxx -O0 -g -ferror-limit=0 -fpass-plugin=%plugin -c %s -o %t 2>&1 | FileCheck %s
+// RUN: not %clangxx -O2 -g -ferror-limit=0 -fpass-plugin=%plugin -c %s -o %t 2>&1 | FileCheck %s
+#include <cstdint>
+#include <cstring>
+
+double __enzyme_autodiff(void *, ...);
+
+double flip_byte(double *x, int n) {
+  for (int i = 0; i < n; i++)
+    // CHECK-DAG: :[[@LINE+1]]:{{.*}}error: an active float is copied or changed in pieces
+    reinterpret_cast<unsigned char *>(x + i)[7] ^= 0x80;
+  double sum = 0;
+  for (int i = 0; i < n; i++)
+    sum += x[i];
+  return sum;
+}
+
+double rotate_bytes(double *x, int n) {
+  double copy[4];
+  for (int i = 0; i < 8 * n; i++)
+    // CHECK-DAG: :[[@LINE+1]]:{{.*}}error: an active float is copied or changed in pieces
+    ((char *)copy)[i] = ((char *)x)[(i + 8) % (8 * n)];
+  return copy[n - 1];
+}
+
+double compress(double *x, int n) {
+  uintptr_t packed = reinterpret_cast<uintptr_t>(x) >> n;
+  // CHECK-DAG: :[[@LINE+1]]:{{.*}}error: the address of active memory is rebuilt
+  return *reinterpret_cast<double *>(packed << n);
+}
+
+double thrown(double *x, int n) {
+  try {
+    throw x[n];
+    // CHECK-DAG: error: a float is read from a caught exception
+  } catch (double value) {
+    return value * x[0];
+  }
+}
+
+union Either {
+  float narrow[2];
+  double wide;
+};
+
+double two_widths(double *x, int n) {
+  Either first[4], second[4];
+  for (int i = 0; i < n; i++)
+    if (x[i] > 0)
+      first[i].wide = x[i];
+    else
+      first[i].narrow[1] = x[i];
+  // CHECK-DAG: :[[@LINE+1]]:{{.*}}error: this block of memory holds, in the same bytes
+  std::memcpy(second, first, n * sizeof(Either));
+  return x[0] > 0 ? second[0].wide : second[0].narrow[1];
+}
+
+void requests(double *x, double *dx, int n) {
+  __enzyme_autodiff((void *)flip_byte, x, dx, n);
+  __enzyme_autodiff((void *)rotate_bytes, x, dx, n);
+  __enzyme_autodiff((void *)compress, x, dx, n);
+  __enzyme_autodiff((void *)thrown, x, dx, n);
+  __enzyme_autodiff((void *)two_widths, x, dx, n);
+}
