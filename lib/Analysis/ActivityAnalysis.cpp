@@ -279,7 +279,7 @@ void ActivityAnalysis::findLastWrites() {
     }
   }
   // Latest first, so that each object is visited once.
-  llvm::stable_sort(deepWrites, [&](const Edge *left, const Edge *right) {
+  llvm::sort(deepWrites, [&](const Edge *left, const Edge *right) {
     return graph.span(left->op).last > graph.span(right->op).last;
   });
   llvm::SetVector<Object *> written;

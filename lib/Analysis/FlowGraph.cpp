@@ -124,6 +124,10 @@ public:
     add(Edge::Store, value, memory);
   }
   void readArray(Value memory, Type element, Value result) override {
+    if (element.isInteger(8)) {
+      add(Edge::Load, &graph.cell(memory), &graph.newCell(element, frozen));
+      return;
+    }
     Cell &value = computed(graph.newCell(element, frozen));
     add(Edge::Load, &elements(memory, value.size), &value);
     if (result)

@@ -350,6 +350,7 @@ private:
       if (isFloatLike(edge.to->type) && edge.to->scrambled)
         reportScrambled(edge.op, *edge.to);
       checkException(edge);
+      checkBytesForLibrary(edge);
       return checkInitializers(edge);
     case Edge::Store:
       return checkStore(edge);
@@ -382,6 +383,26 @@ private:
                            "while it holds active data; resize it before it is "
                            "filled, or pass it as a dup argument",
                            &slot.cell});
+  }
+
+  /// A library that keeps bytes may hand them back, without their derivative.
+  void checkBytesForLibrary(const Edge &edge) {
+    if (!isa<CallOpInterface>(edge.op) || !edge.to->type.isInteger(8) ||
+        edge.to->frozen)
+      return;
+    forSlots(*edge.from, 1, [&](Object &, Slot &own) {
+      for (Slot *other : own.overlapping)
+        if (other->activeFloats() && !(other->cell.kinds & kinds::Pointer) &&
+            (own.offsets == other->offsets ||
+             (own.offsets.isExact() &&
+              other->offsets.stride == other->cell.size &&
+              own.offsets.phase == 0)))
+          report(edge.op,
+                 {"the bytes of an active float are handed to library code, "
+                  "which does not carry their derivative; keep them in a "
+                  "buffer of your own, or do this in an inactive function",
+                  other->cell.varied ? &other->cell : nullptr});
+    });
   }
 
   /// Paths that throw are not differentiated, so what they throw has no shadow.

@@ -178,8 +178,9 @@ private:
           .push_back(&access);
     }
     for (Stencil &stencil : stencils)
-      llvm::stable_sort(stencil, [](const Access *left, const Access *right) {
-        return distance(*left, *right) > 0;
+      llvm::sort(stencil, [](const Access *left, const Access *right) {
+        int64_t ahead = distance(*left, *right);
+        return ahead != 0 ? ahead > 0 : left < right;
       });
     llvm::erase_if(stencils, [](const Stencil &stencil) {
       return distance(*stencil.front(), *stencil.back()) == 0;

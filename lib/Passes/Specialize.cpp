@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Interfaces/DataLayoutInterfaces.h"
 
@@ -203,6 +204,24 @@ private:
     }
   }
 
+  /// The primal may store an undefined value that it never uses, but the tests
+  /// of what a shadow holds would branch on it.
+  static void defineUndefinedValues(func::FuncOp function) {
+    function.walk([](Operation *op) {
+      if (!isa<ub::PoisonOp, LLVM::PoisonOp, LLVM::UndefOp>(op))
+        return;
+      OpBuilder b(op);
+      Type type = op->getResult(0).getType();
+      if (type.isIntOrIndexOrFloat())
+        op->replaceAllUsesWith(
+            arith::ConstantOp::create(b, op->getLoc(), b.getZeroAttr(type)));
+      else if (isa<LLVM::LLVMPointerType>(type))
+        op->replaceAllUsesWith(LLVM::ZeroOp::create(b, op->getLoc(), type));
+      if (op->use_empty())
+        op->erase();
+    });
+  }
+
   func::FuncOp cloneBody(FunctionOpInterface source) {
     func::FuncOp function =
         createDerivedFunction(source, "copy", source.getArgumentTypes(),
@@ -228,6 +247,7 @@ private:
       copyByValueArguments(source, pattern);
       if (failed(structureFunction(pattern)))
         return {};
+      defineUndefinedValues(pattern);
       pattern.walk([&, &size = size](Operation *) { ++size; });
       allowance += 2 * size;
     }

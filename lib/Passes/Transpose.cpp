@@ -192,6 +192,7 @@ private:
         types.push_back(captured[i].getType());
       }
     setInsertionPoint(draft);
+    setLoc(choice.getLoc());
     auto reversed = scf::IfOp::create(*this, types, condition, false, false);
     reversed->setDiscardableAttrs(choice->getDiscardableAttrDictionary());
     for (unsigned arm : {0, 1}) {
@@ -246,6 +247,7 @@ private:
     block->eraseArguments(unchanged);
 
     setInsertionPoint(draft);
+    setLoc(loop.getLoc());
     auto reversed = ReplayOp::create(*this, ValueRange(keptInits).getTypes(),
                                      tape, keptInits, loop.getScope(), true);
     reversed.getRegion().takeBody(draft.getRegion());

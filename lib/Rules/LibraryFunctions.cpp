@@ -184,6 +184,13 @@ static bool isPointer(Value value) {
   return isa<LLVM::LLVMPointerType>(value.getType());
 }
 
+/// Whether the callee may keep the characters that it is given.
+static bool isStringMember(Operation *call) {
+  auto callee = call->getAttrOfType<FlatSymbolRefAttr>("callee");
+  return callee && call->getNumOperands() > 1 &&
+         callee.getValue().starts_with("_ZNSt7__cxx1112basic_string");
+}
+
 static KnownFunction getInactiveRule(Written written) {
   return {[written](FlowBuilder &flow, Operation *call) {
             SmallVector<Value> targets;
@@ -192,6 +199,11 @@ static KnownFunction getInactiveRule(Written written) {
                   (written == All || (i < 8 && written >> i & 1)))
                 targets.push_back(operand);
             flow.inactive(targets);
+            if (isStringMember(call))
+              for (Value operand : call->getOperands().drop_front())
+                if (isPointer(operand))
+                  flow.readArray(operand,
+                                 IntegerType::get(call->getContext(), 8), {});
             for (Leaf leaf : getResultLeaves(call).value_or(Leaves()))
               if (isPointer(leaf.value))
                 flow.foreign(leaf.value);

@@ -4,6 +4,7 @@
 // RUN: not %clangxx -O2 -g -ferror-limit=0 -fpass-plugin=%plugin -c %s -o %t 2>&1 | FileCheck %s
 #include <cstdint>
 #include <cstring>
+#include <string>
 
 double __enzyme_autodiff(void *, ...);
 
@@ -40,6 +41,15 @@ double thrown(double *x, int n) {
   }
 }
 
+double through_string(double *x, int n) {
+  double square = x[0] * x[0], back;
+  std::string bytes;
+  // CHECK-DAG: error: the bytes of an active float are handed to library code
+  bytes.append(reinterpret_cast<char *>(&square), n);
+  std::memcpy(&back, bytes.data(), sizeof back);
+  return back;
+}
+
 union Either {
   float narrow[2];
   double wide;
@@ -62,5 +72,6 @@ void requests(double *x, double *dx, int n) {
   __enzyme_autodiff((void *)rotate_bytes, x, dx, n);
   __enzyme_autodiff((void *)compress, x, dx, n);
   __enzyme_autodiff((void *)thrown, x, dx, n);
+  __enzyme_autodiff((void *)through_string, x, dx, n);
   __enzyme_autodiff((void *)two_widths, x, dx, n);
 }
