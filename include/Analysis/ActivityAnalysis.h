@@ -132,6 +132,11 @@ const Cell *reachableActiveData(const Cell &cell);
 /// Whether the slot may hold an active float.
 bool holdsActiveData(const Slot &slot);
 
+/// Whether `value` is one of two bytes that are loaded and stored in each
+/// other's place. Parts of adjoints cannot be added, but a swap only ever moves
+/// them.
+bool isSwappedByte(Value value);
+
 /// The name that the user knows a function or global by.
 StringRef sourceName(Operation *symbol);
 

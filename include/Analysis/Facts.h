@@ -72,10 +72,16 @@ struct Cell {
   bool unknownAddress = false;
   /// A slot that is also written with ordinary integers.
   bool plainInteger = false;
+  /// A slot that is written with any integers.
+  bool writtenAsInteger = false;
   /// The bits that come from an active mantissa by no known idiom.
   uint64_t scrambled = 0;
   /// The op that did that, or that made an address with a shadow unusable.
   Operation *scrambledBy = nullptr, *addressLostBy = nullptr;
+  /// It comes from the caller's memory, where nothing shows whether it is a
+  /// float; and the op that changed it in a way that would be wrong for one.
+  bool mayBeFloat = false;
+  Operation *reshapedBy = nullptr;
   /// The store by which it went through memory without a shadow, and whether
   /// that link is more than imprecise aliasing.
   Operation *droppedBy = nullptr;

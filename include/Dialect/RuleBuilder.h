@@ -162,8 +162,8 @@ public:
   /// always has. Only for memory that `hasShadow`.
   virtual Value shadowCondition(Value memory) = 0;
 
-  /// Whether the linear part of this op can read `memory` and find what it holds
-  /// now. If not, a rule that needs it has to make a copy.
+  /// Whether the linear part of this op can read `memory` and find what it
+  /// holds now. If not, a rule that needs it has to make a copy.
   virtual bool staysUnchanged(Value memory) = 0;
 
   /// Runs `body` under `shadowCondition(memory)`, or not at all if there is no

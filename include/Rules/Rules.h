@@ -27,8 +27,8 @@ void attachRule(MLIRContext *context, Describe, Linearize) {
   Op::template attachInterface<Model>(*context);
 }
 
-/// Gives `Op` its transpose. `Transpose` is a lambda without captures that takes
-/// (TransposeBuilder &, Op).
+/// Gives `Op` its transpose. `Transpose` is a lambda without captures that
+/// takes (TransposeBuilder &, Op).
 template <typename Op, typename Transpose>
 void attachTranspose(MLIRContext *context, Transpose) {
   struct Model : LinearOpInterface::ExternalModel<Model, Op> {

@@ -6,7 +6,7 @@
 #include "Dialect/StageAttributes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/IR/Matchers.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -96,10 +96,12 @@ private:
           derived.insert(edge.to);
     }
     for (const Edge &edge : graph.edges)
-      if (edge.kind == Edge::Store && !isFloatLike(edge.from->type) &&
-          !edge.from->varied && !derived.contains(edge.from))
-        forSlots(*edge.to, edge.from->size,
-                 [](Object &, Slot &slot) { slot.cell.plainInteger = true; });
+      if (edge.kind == Edge::Store && !isFloatLike(edge.from->type))
+        forSlots(*edge.to, edge.from->size, [&](Object &, Slot &slot) {
+          slot.cell.writtenAsInteger = true;
+          slot.cell.plainInteger |=
+              !edge.from->varied && !derived.contains(edge.from);
+        });
   }
 
   void moveBits(const Edge &edge) {
@@ -116,6 +118,10 @@ private:
       fill(to.floatBits, from.floatBits);
       fill(to.punned, from.punned);
     }
+    // Products make hashes; the tricks on floats shift, mask and add.
+    if (edge.size >= 0 && !to.frozen)
+      fill(to.reshapedBy,
+           from.mayBeFloat && !isIdiom ? edge.op : from.reshapedBy);
     int shift = edge.move.shift;
     if (edge.size < 0)
       bits = bits ? ~uint64_t{0} : 0;
@@ -131,11 +137,15 @@ private:
     Cell &to = *edge.to;
     pass(from, to);
     passDropped(from, to);
-    if (isFloatLike(to.type) || !from.isActive())
+    fill(to.mayBeFloat, from.mayBeFloat);
+    fill(to.reshapedBy, from.reshapedBy);
+    if (!from.isActive())
       return;
-    bool punned =
-        from.punned || (isFloatLike(from.type) && from.computedKinds &&
-                        !(from.kinds & kinds::Pointer));
+    if (isFloatLike(to.type))
+      return fill(to.floatBits, from.floatBits);
+    bool punned = from.punned || (isFloatLike(from.type) &&
+                                  (from.computedKinds || from.floatBits) &&
+                                  !(from.kinds & kinds::Pointer));
     if (to.isActive()) {
       fill(to.floatBits, punned || from.floatBits);
       fill(to.punned, punned);
@@ -148,14 +158,16 @@ private:
     Cell &value = *edge.to;
     passDropped(*edge.from, value);
     forSlots(*edge.from, value.size, [&](Object &object, Slot &own) {
-      bool onlyFloats = value.isActive() && !kinds::of(value.type) &&
-                        !(value.kinds & kinds::Pointer);
+      bool onlyFloats = value.isActive() && !(value.kinds & kinds::Pointer);
+      bool unknown = value.varied && !value.kinds && value.size >= 4 &&
+                     object.origin == Origin::Duplicated;
       for (Slot *other : own.overlapping) {
         bool surely = other == &own || own.coincides(*other);
         if (surely)
           pass(other->cell, value);
         onlyFloats &= other->untyped || (surely && !other->cell.plainInteger &&
                                          other->cell.size == value.size);
+        unknown &= !other->cell.writtenAsInteger;
         Operation *store = other->cell.droppedBy;
         if (store && (object.isOwn() || graph.mayFollow(store, edge.op)) &&
             (surely || other->untyped || (value.kinds & other->cell.kinds)))
@@ -164,6 +176,7 @@ private:
                           !edge.from->hasShadow());
       }
       fill(value.floatBits, onlyFloats);
+      fill(value.mayBeFloat, unknown);
     });
   }
 
@@ -273,7 +286,8 @@ private:
             "integer arithmetic, which has no derivative; compute the value "
             "with floating-point operations, or give this function a custom "
             "rule",
-            bits.varied ? &bits : nullptr, bits.scrambledBy,
+            bits.varied ? &bits : nullptr,
+            bits.scrambledBy ? bits.scrambledBy : bits.reshapedBy,
             "the bits are changed here"});
   }
 
@@ -304,12 +318,36 @@ private:
     });
   }
 
+  /// Whether a loop copies, one by one, bytes that hold a shadowed pointer.
+  bool copiesPartOfAddress(const Edge &edge) {
+    auto store = dyn_cast<LLVM::StoreOp>(edge.op);
+    auto load =
+        store ? store.getValue().getDefiningOp<LLVM::LoadOp>() : nullptr;
+    if (!load || edge.from->size != 1 ||
+        !isa<LoopLikeOpInterface>(store->getParentOp()))
+      return false;
+    bool found = false;
+    forSlots(graph.cell(load.getAddr()), edge.from->size,
+             [&](Object &, Slot &own) {
+               found |= own.offsets.stride == own.cell.size &&
+                        llvm::any_of(own.overlapping, [](Slot *other) {
+                          return reachableActiveData(other->cell) != nullptr;
+                        });
+             });
+    return found;
+  }
+
   void checkStore(const Edge &edge) {
+    if (copiesPartOfAddress(edge))
+      report(edge.op, {"a pointer to active memory is copied byte by byte; "
+                       "copy it whole, or with memcpy"});
     const Cell &value = *edge.from;
     forSlots(*edge.to, value.size, [&](Object &object, Slot &own) {
       if (object.origin == Origin::Duplicated)
         reportDropped(value);
       if (kinds::of(value.type) || !object.shadowed)
+        return;
+      if (isa<LLVM::StoreOp>(edge.op) && isSwappedByte(edge.op->getOperand(0)))
         return;
       if (!value.isActive() && (value.varied || derived.contains(&value)) &&
           writesPartOfFloat(own, value))
@@ -343,7 +381,7 @@ private:
                 nullptr, edge.from->addressLostBy,
                 "the address is taken apart here"});
       if (isFloatLike(edge.to->type) && !isFloatLike(edge.from->type) &&
-          edge.from->scrambled)
+          (edge.from->scrambled || edge.from->reshapedBy))
         reportScrambled(edge.op, *edge.from);
       return;
     case Edge::Load:

@@ -238,6 +238,9 @@ LogicalResult Linearizer::load(Value memory, ValueRange indices, Value result) {
   if (hasShadow(result) && failed(loadShadow(memory, indices, result)))
     return failure();
   Type type = result.getType(), linearType = tangentType(result);
+  if (isSwappedByte(result) && analysis.getGraph().find(result)->varied)
+    tangents[{result, lane}] =
+        ifShadowed(memory, [&] { return loadLinear(type, memory, {}, false); });
   if (!linearType)
     return success();
   bool isMemRef = isa<MemRefType>(memory.getType());
@@ -299,6 +302,17 @@ LogicalResult Linearizer::store(Value value, Value memory, ValueRange indices) {
   const Cell *cell = analysis.getGraph().find(value);
   bool isAddress = hasShadow(value) || (cell->kinds & kinds::Pointer);
   bool isMemRef = isa<MemRefType>(memory.getType());
+  if (isSwappedByte(value) && tangent(value)) {
+    auto origin = value.getDefiningOp<LLVM::LoadOp>();
+    if (!hasShadow(memory) && analysis.contents(origin.getAddr(), type).floats)
+      return refuse("an active float is swapped, byte by byte, into memory "
+                    "that is never read as floats; swap it with memcpy");
+    ifShadowed(memory, [&] {
+      storeLinear(tangent(value), memory, {}, false);
+      return Value();
+    });
+    return success();
+  }
   if (!contents.floats) {
     if (isAddress || (!isFloatLike(type) && contents.structured))
       ifShadowed(memory, [&] {

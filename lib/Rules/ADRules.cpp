@@ -126,7 +126,7 @@ static void attachTransposes(MLIRContext *context) {
     Type type = op.getValue().getType();
     Value memory = b.primal(op.getMemory());
     SmallVector<Value> indices = primalsOf(b, op.getIndices());
-    if (isFloatLike(type))
+    if (!op.getValue().getDefiningOp<arith::ConstantOp>())
       b.accumulate(op.getValue(),
                    b.linear<LoadOp>(type, memory, indices, op.getMixed()));
     b.linear<StoreOp>(b.zero(type), memory, indices, op.getMixed());

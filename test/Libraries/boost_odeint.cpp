@@ -15,8 +15,8 @@ static double f(const double *x) {
     slope[0] = y[1];
     slope[1] = -x[1] * std::sin(y[0]) - x[2] * y[1];
   };
-  integrate_adaptive(make_controlled<runge_kutta_dopri5<State>>(1e-8, 1e-8), pendulum, y, 0.0, 3.0,
-                     0.1);
+  integrate_adaptive(make_controlled<runge_kutta_dopri5<State>>(1e-8, 1e-8),
+                     pendulum, y, 0.0, 3.0, 0.1);
   return y[0] + y[1] * y[1];
 }
 

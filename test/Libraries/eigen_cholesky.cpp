@@ -7,7 +7,8 @@
 static double f(const double *x) {
   int n = opaque_int(40);
   Eigen::LLT<Eigen::MatrixXd> llt(makeMatrix(x, n));
-  return llt.solve(makeVector(x, n)).norm() + llt.matrixLLT().diagonal().array().log().sum();
+  return llt.solve(makeVector(x, n)).norm() +
+         llt.matrixLLT().diagonal().array().log().sum();
 }
 
 int main() { checkGradient<f>({1.3, 0.6, -0.4}); }

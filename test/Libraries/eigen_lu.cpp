@@ -7,7 +7,8 @@
 static double f(const double *x) {
   int n = opaque_int(20);
   Eigen::PartialPivLU<Eigen::MatrixXd> lu(makeMatrix(x, n).colwise().reverse());
-  return lu.solve(makeVector(x, n)).squaredNorm() + std::log(std::abs(lu.determinant()));
+  return lu.solve(makeVector(x, n)).squaredNorm() +
+         std::log(std::abs(lu.determinant()));
 }
 
 int main() { checkGradient<f>({1.3, 0.6, -0.4}); }

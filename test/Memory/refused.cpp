@@ -1,5 +1,4 @@
 // What would lose a derivative in silence is refused, with the way out.
-// clang-format off
 // RUN: not %clangxx -O0 -g -ferror-limit=0 -fpass-plugin=%plugin -c %s -o %t 2>&1 | FileCheck %s
 // RUN: not %clangxx -O2 -g -ferror-limit=0 -fpass-plugin=%plugin -c %s -o %t 2>&1 | FileCheck %s
 #include <cstdint>
@@ -24,6 +23,34 @@ double rotate_bytes(double *x, int n) {
     // CHECK-DAG: :[[@LINE+1]]:{{.*}}error: an active float is copied or changed in pieces
     ((char *)copy)[i] = ((char *)x)[(i + 8) % (8 * n)];
   return copy[n - 1];
+}
+
+double pointer_bytes(double *x, int n) {
+  double *from[2] = {x, x + 1}, *to[2];
+  for (int i = 0; i < 8 * n; i++)
+    // CHECK-DAG: error: a pointer to active memory is copied byte by byte
+    ((char *)to)[i] = ((char *)from)[(i + 8) % (8 * n)];
+  return *to[0];
+}
+
+double high_word(double *x, int n) {
+  union {
+    double real;
+    uint32_t words[2];
+  } u = {x[n]};
+  u.words[1] = (u.words[1] & 0x800fffff) | 0x3ff00000;
+  // CHECK-DAG: error: mantissa bits of an active float return
+  return u.real * 2;
+}
+
+double never_read_as_float(double *x, int n) {
+  uint64_t bits;
+  std::memcpy(&bits, x + n, 8);
+  bits = 0x5fe6eb50c7b537a9 - (bits >> 1);
+  double guess;
+  // CHECK-DAG: error: mantissa bits of an active float return
+  std::memcpy(&guess, &bits, 8);
+  return guess;
 }
 
 double compress(double *x, int n) {
@@ -70,6 +97,9 @@ double two_widths(double *x, int n) {
 void requests(double *x, double *dx, int n) {
   __enzyme_autodiff((void *)flip_byte, x, dx, n);
   __enzyme_autodiff((void *)rotate_bytes, x, dx, n);
+  __enzyme_autodiff((void *)high_word, x, dx, n);
+  __enzyme_autodiff((void *)never_read_as_float, x, dx, n);
+  __enzyme_autodiff((void *)pointer_bytes, x, dx, n);
   __enzyme_autodiff((void *)compress, x, dx, n);
   __enzyme_autodiff((void *)thrown, x, dx, n);
   __enzyme_autodiff((void *)through_string, x, dx, n);

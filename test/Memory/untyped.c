@@ -41,6 +41,29 @@ static double arena_list(const double *x, int n) {
   return total;
 }
 
+static void swap_bytes(void *left, void *right, size_t size) {
+  unsigned char *a = left, *b = right;
+  while (size--) {
+    unsigned char kept = *a;
+    *a++ = *b;
+    *b++ = kept;
+  }
+}
+
+static double byte_swap(const double *x, int n) {
+  struct {
+    int key;
+    double value;
+  } rows[4];
+  for (int i = 0; i < n; i++)
+    rows[i].key = i + 1, rows[i].value = x[i] * x[i];
+  double before = rows[0].value * rows[1].value;
+  for (int i = 0; i < n; i++)
+    swap_bytes(&rows[i], &rows[i * i % n], (n / 4) * sizeof *rows);
+  return before + rows[0].value * x[1] + rows[1].key * rows[1].value +
+         3 * rows[2].value * rows[3].value;
+}
+
 static double word_copy(const double *x, int n) {
   uint64_t words[4];
   double back[4];
@@ -122,6 +145,7 @@ static double through_initializer(const double *x, int n) {
 int main(void) {
   CHECK_GRADIENT(arena_list, 1e-6, 1e-7);
 
+  CHECK_GRADIENT(byte_swap, 1e-6, 1e-7);
   CHECK_GRADIENT(word_copy, 1e-6, 1e-7);
   CHECK_GRADIENT(floats_beside_pointers, 1e-3, 1e-3);
   CHECK_GRADIENT(packed_records, 1e-6, 1e-7);

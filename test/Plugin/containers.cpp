@@ -20,7 +20,8 @@ static double churn(double x, int steps) {
       tree[key] = x * key;
     for (auto node = tree.end(); node != tree.begin();) {
       --node;
-      sum += node->second * (1 + node._M_node->_M_color + 2 * !node._M_node->_M_left);
+      sum += node->second *
+             (1 + node._M_node->_M_color + 2 * !node._M_node->_M_left);
     }
     first.push_back(x * key);
     if (key % 3 == 0)
@@ -39,5 +40,6 @@ static double churn(double x, int steps) {
 
 int main() {
   int steps = opaque_int(2000);
-  CHECK_CLOSE(__enzyme_fwddiff((void *)churn, opaque(2), 1.0, steps), churn(1, steps), 1e-14);
+  CHECK_CLOSE(__enzyme_fwddiff((void *)churn, opaque(2), 1.0, steps),
+              churn(1, steps), 1e-14);
 }

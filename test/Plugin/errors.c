@@ -1,7 +1,8 @@
 // Each malformed request is an error on its own line.
 // RUN: not %clang -g -fpass-plugin=%plugin -ferror-limit=0 -c %s -o %t 2>&1 | FileCheck %s
 
-extern int enzyme_const, enzyme_dup, enzyme_out, enzyme_width, enzyme_dupv, enzyme_tape;
+extern int enzyme_const, enzyme_dup, enzyme_out, enzyme_width, enzyme_dupv,
+    enzyme_tape;
 extern int enzyme_allocated, enzyme_primal_return, enzyme_typo;
 double __enzyme_autodiff(void *, ...), __enzyme_fwddiff(void *, ...);
 double __enzyme_reverse(void *, ...), __enzyme_batch(void *, ...);
@@ -12,8 +13,11 @@ void *__enzyme_augmentfwd(void *, ...);
 void __enzyme_free_caches(int);
 int __enzyme_virtualreverse(void *);
 
-typedef struct { double a, b, c; } Three;
-double value(double), memory(double *), count(int), large(Three), many(double, ...);
+typedef struct {
+  double a, b, c;
+} Three;
+double value(double), memory(double *), count(int), large(Three),
+    many(double, ...);
 void *unknown(void);
 
 double requests(double x, double *p, int n, Three three) {

@@ -7,8 +7,11 @@ void __enzyme_autodiff(void *, ...);
 static double norm(const double *x, int n) {
   double sum = 0;
   // CHECK: line-tables.c:[[@LINE+1]]:{{.*}} remark: vectorized loop
-  for (int i = 0; i < n; i++) sum += x[i] * x[i];
+  for (int i = 0; i < n; i++)
+    sum += x[i] * x[i];
   return sum;
 }
 
-void gradient(const double *x, double *dx, int n) { __enzyme_autodiff(norm, x, dx, n); }
+void gradient(const double *x, double *dx, int n) {
+  __enzyme_autodiff(norm, x, dx, n);
+}

@@ -39,7 +39,9 @@ static double walk(const double *x, int n) {
   return sum;
 }
 
-typedef struct { double a, b; } Two;
+typedef struct {
+  double a, b;
+} Two;
 static double weigh(int count, ...) {
   va_list list;
   va_start(list, count);
@@ -58,12 +60,18 @@ static double mixed(int unused, ...) {
   va_end(list);
   return times * two.b * wide;
 }
-static double variadic(double x) { return weigh(2, x, x * x) + mixed(0, 3, (Two){0, x}, 100.0L); }
+static double variadic(double x) {
+  return weigh(2, x, x * x) + mixed(0, 3, (Two){0, x}, 100.0L);
+}
 
 // Never written, so its pointer is as good as a constant.
 static double scratch[2];
-static struct { double *data; } workspace = {scratch};
-static double viaWorkspace(double x) { return workspace.data[1] = x * x, scratch[1] * x; }
+static struct {
+  double *data;
+} workspace = {scratch};
+static double viaWorkspace(double x) {
+  return workspace.data[1] = x * x, scratch[1] * x;
+}
 
 static double aligned(double x) {
   double *memory;
@@ -79,7 +87,8 @@ int main(void) {
   CHECK_CLOSE(__enzyme_autodiff(variadic, opaque(2)), 314, 0);
   CHECK_CLOSE(__enzyme_autodiff(viaWorkspace, opaque(2)), 12, 0);
   CHECK_CLOSE(__enzyme_autodiff(aligned, opaque(2)), 12, 0);
-  CHECK_CLOSE(__enzyme_autodiff(interpret, opaque(2), enzyme_const, "\1\0\2"), 36, 0);
+  CHECK_CLOSE(__enzyme_autodiff(interpret, opaque(2), enzyme_const, "\1\0\2"),
+              36, 0);
 
   double x[4] = {opaque(3), 1, 1, 1}, dx[4] = {0};
   __enzyme_autodiff(repeat, x, dx, opaque_int(4));

@@ -9,18 +9,23 @@ double __enzyme_fwddiff(void *, ...);
 // No tape, and an integer with its shadow.
 double power(double x, int n) { return pow(x, n); }
 double powerAugment(double x, int n, int dn) { return power(x, n); }
-double powerReverse(double x, int n, int dn, double seed) { return seed * (n + dn); }
+double powerReverse(double x, int n, int dn, double seed) {
+  return seed * (n + dn);
+}
 void *__enzyme_register_gradient_power[] = {power, powerAugment, powerReverse};
 static double usesPower(double x) { return 2 * power(x, 3); }
 
 // A tape that is not a pointer, and a result in memory.
-typedef struct { double a, b, c; } Tape;
+typedef struct {
+  double a, b, c;
+} Tape;
 void store(const double *x, double *y) { *y = *x; }
 Tape storeAugment(const double *x, double *dx, double *y, double *dy) {
   store(x, y);
   return (Tape){1, 2, *x};
 }
-void storeReverse(const double *x, double *dx, double *y, double *dy, Tape tape) {
+void storeReverse(const double *x, double *dx, double *y, double *dy,
+                  Tape tape) {
   *dx += *dy * (tape.b + tape.c);
   *dy = 0;
 }
@@ -36,20 +41,32 @@ static double usesStore(double x) {
 }
 
 // Floats, which the ABI packs into one register.
-typedef struct { float first, second; } Floats;
+typedef struct {
+  float first, second;
+} Floats;
 float mix(float x, float y) { return x + y; }
 Floats mixAugment(float x, float y) { return (Floats){x * y, x + y}; }
-Floats mixReverse(float x, float y, float seed, float tape) { return (Floats){seed * tape, seed}; }
-Floats mixForward(float x, float dx, float y, float dy) { return (Floats){x + y, 2 * dx + 3 * dy}; }
+Floats mixReverse(float x, float y, float seed, float tape) {
+  return (Floats){seed * tape, seed};
+}
+Floats mixForward(float x, float dx, float y, float dy) {
+  return (Floats){x + y, 2 * dx + 3 * dy};
+}
 void *__enzyme_register_gradient_mix[] = {mix, mixAugment, mixReverse};
 void *__enzyme_register_derivative_mix[] = {mix, mixForward};
 static double usesMix(double x) { return mix(x, x); }
 
-typedef struct { void *tape; double value; } Recorded;
+typedef struct {
+  void *tape;
+  double value;
+} Recorded;
 double halves(double x) { return x; }
 Recorded halvesAugment(double x) { return (Recorded){(void *)9, x}; }
-double halvesForward(double x, double dx, void *tape) { return dx * (long)tape; }
-void *__enzyme_register_splitderivative_halves[] = {halves, halvesAugment, halvesForward};
+double halvesForward(double x, double dx, void *tape) {
+  return dx * (long)tape;
+}
+void *__enzyme_register_splitderivative_halves[] = {halves, halvesAugment,
+                                                    halvesForward};
 
 // Rules that leave the value to the function, for one that may be an intrinsic.
 void floorAugment(double x) {}

@@ -6,18 +6,23 @@
 #include <string>
 #include <utility>
 
-template <class Result, class... Arguments> Result __enzyme_autodiff(void *, Arguments...);
+template <class Result, class... Arguments>
+Result __enzyme_autodiff(void *, Arguments...);
 
 static double square(double x) { return x * x; }
 static double cube(double x) { return x * x * x; }
 static double scaled(const double *x) { return 3 * *x; }
 static double twice(double (*f)(double), double x) { return f(f(x)); }
 
-double slope(double (*f)(double), double x) { return __enzyme_autodiff<double>((void *)f, x); }
+double slope(double (*f)(double), double x) {
+  return __enzyme_autodiff<double>((void *)f, x);
+}
 
-template <class F, class... Arguments> double forwarded(F &&f, Arguments &&...arguments) {
+template <class F, class... Arguments>
+double forwarded(F &&f, Arguments &&...arguments) {
   std::string needsCleanup(40, 'x');
-  return __enzyme_autodiff<double>((void *)+f, std::forward<Arguments>(arguments)...);
+  return __enzyme_autodiff<double>((void *)+f,
+                                   std::forward<Arguments>(arguments)...);
 }
 
 struct Problem {
@@ -40,6 +45,7 @@ int main() {
     if (opaque_int(which))
       f = cube;
     int marker = enzyme_out;
-    CHECK_CLOSE(__enzyme_autodiff<double>((void *)f, marker, x), which ? 12 : 4, 0);
+    CHECK_CLOSE(__enzyme_autodiff<double>((void *)f, marker, x), which ? 12 : 4,
+                0);
   }
 }

@@ -5,14 +5,16 @@
 #include "check.h"
 
 void __enzyme_autodiff(void *, ...);
-typedef struct { double first, second; } Pair;
+typedef struct {
+  double first, second;
+} Pair;
 Pair __enzyme_fwddiff(void *, ...);
 void *__enzyme_augmentfwd(void *, ...);
 void __enzyme_reverse(void *, ...);
 
 double cblas_ddot(long, const double *, long, const double *, long);
-void dgemv_(const char *, long *, long *, double *, const double *, long *, const double *, long *,
-            double *, double *, long *);
+void dgemv_(const char *, long *, long *, double *, const double *, long *,
+            const double *, long *, double *, double *, long *);
 
 static double form(const double *a, const double *x) {
   long n = 2, one = 1;
@@ -39,8 +41,9 @@ int main(void) {
     __enzyme_autodiff((void *)form, a, same, x, dx);
     expect(dx, by_x, 2), expect(a, (double[]){1, 2, 3, 4}, 4);
   }
-  Pair slopes = __enzyme_fwddiff((void *)form, enzyme_width, 2, enzyme_const, a, enzyme_dup, x,
-                                 (double[]){1, 0}, (double[]){0, 1});
+  Pair slopes =
+      __enzyme_fwddiff((void *)form, enzyme_width, 2, enzyme_const, a,
+                       enzyme_dup, x, (double[]){1, 0}, (double[]){0, 1});
   expect((double[]){slopes.first, slopes.second}, by_x, 2);
 
   double da[4] = {0}, dx[2] = {0};

@@ -58,9 +58,17 @@ static double parse(double x) {
   return first * x + second;
 }
 
-struct Left { virtual ~Left() = default; double left; };
-struct Right { virtual ~Right() = default; double right; };
-struct Both : Left, Right { double own; };
+struct Left {
+  virtual ~Left() = default;
+  double left;
+};
+struct Right {
+  virtual ~Right() = default;
+  double right;
+};
+struct Both : Left, Right {
+  double own;
+};
 
 static double downcast(double x) {
   Both both;

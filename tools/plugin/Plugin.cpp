@@ -52,6 +52,8 @@ static std::vector<std::string> getLinkInputs() {
   SmallVector<const char *> arguments;
   for (StringRef argument : split((*commandLine)->getBuffer(), '\0'))
     if (!argument.empty())
+      // Each argument ends at the NUL that it was split at.
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)
       arguments.push_back(argument.data());
   BumpPtrAllocator storage;
   consumeError(cl::ExpansionContext(storage, cl::TokenizeGNUCommandLine)

@@ -74,7 +74,7 @@ static LogicalResult lower(StoreOp op) {
 
 static LogicalResult lower(AccumulateOp op) {
   Type type = op.getValue().getType();
-  if (!isFloatLike(type) && !isa<ComplexType>(type))
+  if (!isFloatLike(type) && !isa<ComplexType>(type) && !type.isInteger(8))
     return op.emitOpError("cannot add values of type ") << type;
   Emitter b(op);
   Place place(b, op);
@@ -83,6 +83,9 @@ static LogicalResult lower(AccumulateOp op) {
   if (isa<ComplexType>(type)) {
     b.getContext()->loadDialect<complex::ComplexDialect>();
     sum = complex::AddOp::create(b, sum, op.getValue(), derivativeFlags);
+  } else if (type.isInteger(8)) {
+    // A swapped byte of an adjoint: one of the two is zero.
+    sum = arith::OrIOp::create(b, sum, op.getValue());
   } else {
     sum = arith::AddFOp::create(b, sum, op.getValue(), derivativeFlags);
   }

@@ -16,5 +16,6 @@ void checkGradient(const double (&at)[N]) {
     CHECK_CLOSE(gradient[i], want, 1e-6);
     along += want * direction[i];
   }
-  CHECK_CLOSE(__enzyme_fwddiff((void *)F, enzyme_dup, x, direction), along, 1e-6);
+  CHECK_CLOSE(__enzyme_fwddiff((void *)F, enzyme_dup, x, direction), along,
+              1e-6);
 }
