@@ -58,6 +58,8 @@ inline constexpr StringLiteral addressTaken = "ad.address_taken";
 inline constexpr StringLiteral sourceName = "ad.source_name";
 /// String, on a declaration: how to bring its body within reach, for messages.
 inline constexpr StringLiteral bodyHint = "ad.body_hint";
+/// Unit, on a declaration: it may return twice, as `setjmp` does.
+inline constexpr StringLiteral returnsTwice = "ad.returns_twice";
 /// Unit, on a global: code outside the source file cannot name it.
 inline constexpr StringLiteral fileLocal = "ad.file_local";
 /// Symbol, on the module: the personality routine, if requests may unwind.

@@ -215,6 +215,16 @@ void ActivityAnalysis::findInvolvedOps() {
         work.push_back(op);
       return WalkResult::advance();
     });
+  // What a global points to may turn out to be a global with a shadow.
+  if (llvm::any_of(graph.objects, [](const Object &object) {
+        return object.origin == Origin::Global && object.shadowed;
+      }))
+    for (const Edge &edge : graph.edges)
+      if (edge.kind == Edge::Load && isMemoryType(edge.to->type) &&
+          llvm::any_of(edge.from->targets, [](const Target &target) {
+            return target.object->origin == Origin::Global;
+          }))
+        work.push_back(edge.op);
   // A rule may give a tangent to what is extracted from its op's result.
   for (const Edge &edge : graph.edges)
     if (edge.kind == Edge::Compute && edge.from->isActive())

@@ -516,6 +516,12 @@ private:
     Operation *callee = calleeOf(op);
     if (callee && callee->hasAttr(attr::inactive))
       return;
+    if (callee && callee->hasAttr(attr::returnsTwice))
+      report(op, {("'" + sourceName(callee) +
+                   "' may return twice, and the path of the second return is "
+                   "not differentiated; call it outside the request, or report "
+                   "the failure by a return value")
+                      .str()});
     // What its regions use reaches it too.
     op->walk([&](Operation *user) {
       for (Value operand : user->getOperands()) {

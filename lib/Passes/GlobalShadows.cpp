@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -13,6 +14,68 @@ FlatSymbolRefAttr Linearizer::windowList() {
   while (whole.windows.size() <= lane)
     whole.windows.push_back(createWindowList(whole.symbols));
   return cast<FlatSymbolRefAttr>(whole.windows[lane]);
+}
+
+static bool holdsFloats(const Object &object) {
+  return llvm::any_of(object.slots, [](const Slot &slot) {
+    return slot.cell.kinds & kinds::Floats;
+  });
+}
+
+LogicalResult Linearizer::checkGlobalAliases(Value pointer) {
+  const Cell *cell = analysis.getGraph().find(pointer);
+  auto isBehindGlobal = [](const Target &target) {
+    const Object *root = target.object;
+    while (root->isExternal() && root->parent)
+      root = root->parent;
+    return target.object->isExternal() &&
+           root->origin == Object::Origin::Global &&
+           holdsFloats(*target.object);
+  };
+  if (!cell || cell->frozen || !isMemoryType(pointer.getType()) ||
+      llvm::none_of(cell->targets, isBehindGlobal))
+    return success();
+
+  auto distance = [&](Value to, Value from) -> Value {
+    Value end = LLVM::PtrToIntOp::create(*this, getI64Type(), to);
+    return arith::SubIOp::create(
+        *this, end, LLVM::PtrToIntOp::create(*this, getI64Type(), from));
+  };
+  for (const Object &object : analysis.getGraph().objects) {
+    auto global = object.origin == Object::Origin::Global
+                      ? dyn_cast<LLVM::GlobalOp>(object.site)
+                      : nullptr;
+    if (!global || object.readOnly || object.inactive ||
+        global.getThreadLocal_() || global->hasAttr(attr::generated) ||
+        !holdsFloats(object) || !(object.shadowed || hasShadow(pointer)))
+      continue;
+    Value start = LLVM::AddressOfOp::create(*this, global);
+    Value offset = distance(primal(pointer), start);
+    auto size = static_cast<int64_t>(
+        DataLayout::closest(global).getTypeSize(global.getType()));
+    Value misses =
+        arith::CmpIOp::create(*this, arith::CmpIPredicate::ult, offset,
+                              arith::ConstantIntOp::create(*this, size, 64));
+    // A pointer that the request stored itself has the right shadow.
+    if (object.shadowed) {
+      FailureOr<Value> own =
+          globalShadow(FlatSymbolRefAttr::get(global.getSymNameAttr()), start);
+      if (failed(own))
+        return failure();
+      misses = arith::AndIOp::create(
+          *this, misses,
+          arith::CmpIOp::create(*this, arith::CmpIPredicate::ne, offset,
+                                distance(shadow(pointer), *own)));
+    }
+    OpBuilder inside =
+        scf::IfOp::create(*this, misses, true).getThenBodyBuilder();
+    FailOp::create(inside, getLoc(),
+                   ("this pointer leads to the global '" + sourceName(global) +
+                    "', which holds active data and is also used by name; use "
+                    "it in one way only, or pass it as a dup argument")
+                       .str());
+  }
+  return success();
 }
 
 LogicalResult Linearizer::retainShadows(Operation *last) {

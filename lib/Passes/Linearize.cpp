@@ -176,6 +176,8 @@ LogicalResult Linearizer::linearizeOp(Operation *op) {
   else if (failed(followLibraryWrites([&] { return applyRule(rule); })))
     return failure();
 
+  if (isa<LLVM::LoadOp>(op) && failed(checkGlobalAliases(op->getResult(0))))
+    return failure();
   Value address = loadedAddress(op);
   if (address && whole.request.mode == Request::Mode::Reverse &&
       analysis.isReloadable(op, address))

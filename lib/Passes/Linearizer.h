@@ -105,6 +105,9 @@ private:
   /// Hands the shadows that the ops after `last` allocate or free to the window
   /// list.
   LogicalResult retainShadows(Operation *last);
+  /// Stops the program if `pointer`, which a global led to, is a second way to
+  /// a global that the request names.
+  LogicalResult checkGlobalAliases(Value pointer);
   FlatSymbolRefAttr windowList();
   LogicalResult loadShadow(Value memory, ValueRange indices, Value result);
   Value orPrimal(Value shadow, Value primal);

@@ -1,6 +1,7 @@
 // What would lose a derivative in silence is refused, with the way out.
 // RUN: not %clangxx -O0 -g -ferror-limit=0 -fpass-plugin=%plugin -c %s -o %t 2>&1 | FileCheck %s
 // RUN: not %clangxx -O2 -g -ferror-limit=0 -fpass-plugin=%plugin -c %s -o %t 2>&1 | FileCheck %s
+#include <csetjmp>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -31,6 +32,17 @@ double pointer_bytes(double *x, int n) {
     // CHECK-DAG: error: a pointer to active memory is copied byte by byte
     ((char *)to)[i] = ((char *)from)[(i + 8) % (8 * n)];
   return *to[0];
+}
+
+static std::jmp_buf landing;
+
+double jumps(double *x, int n) {
+  // CHECK-DAG: :[[@LINE+1]]:{{.*}}error: '{{.*}}setjmp' may return twice
+  if (setjmp(landing))
+    return x[1];
+  if (x[n] > 1)
+    std::longjmp(landing, 1);
+  return x[0];
 }
 
 double high_word(double *x, int n) {
@@ -100,6 +112,7 @@ void requests(double *x, double *dx, int n) {
   __enzyme_autodiff((void *)high_word, x, dx, n);
   __enzyme_autodiff((void *)never_read_as_float, x, dx, n);
   __enzyme_autodiff((void *)pointer_bytes, x, dx, n);
+  __enzyme_autodiff((void *)jumps, x, dx, n);
   __enzyme_autodiff((void *)compress, x, dx, n);
   __enzyme_autodiff((void *)thrown, x, dx, n);
   __enzyme_autodiff((void *)through_string, x, dx, n);

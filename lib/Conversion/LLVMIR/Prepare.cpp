@@ -323,6 +323,8 @@ void Preparer::describe(GlobalValue &declaration) {
       facts.flags.push_back(attr::fileLocal);
     describePointees(*variable, declaration);
   } else if (auto *function = dyn_cast<Function>(original)) {
+    if (function->hasFnAttribute(llvm::Attribute::ReturnsTwice))
+      facts.flags.push_back(attr::returnsTwice);
     NormalRules rules = adaptCustomRules(program, *function);
     linkSymbol(declaration, attr::forwardRule, rules.forward);
     linkSymbol(declaration, attr::augmentRule, rules.augment);
