@@ -75,8 +75,10 @@ KERNEL(constants,
   X(c_level1, c_level1(x))                                                     \
   X(f_level1, f_level1(x))                                                     \
   X(c_gemv, c_gemv(x))                                                         \
-  X(f_gemv, f_gemv(x)) X(c_ger, c_ger(x)) X(f_ger, f_ger(x))                   \
-      X(c_gemm, c_gemm(x)) X(f_gemm, f_gemm(x)) X(constants, constants(x))
+  X(f_gemv, f_gemv(x))                                                         \
+  X(c_ger, c_ger(x))                                                           \
+  X(f_ger, f_ger(x))                                                           \
+  X(c_gemm, c_gemm(x)) X(f_gemm, f_gemm(x)) X(constants, constants(x))
 FUNCTIONS(DEFINE)
 
 int main(void) {

@@ -15,11 +15,25 @@ static double mix(double complex z) { return creal(z) + 0.3 * cimag(z); }
   X(product, mix(Z *W))                                                        \
   X(quotient, mix(Z / W))                                                      \
   X(cpow, mix(cpow(Z, W)))                                                     \
-  OF(X, cexp) OF(X, clog) OF(X, csqrt) OF(X, csin) OF(X, ccos) OF(X, ctan)     \
-      OF(X, csinh) OF(X, ccosh) OF(X, ctanh) OF(X, casin) OF(X, cacos)         \
-          OF(X, catan) OF(X, casinh) OF(X, cacosh) OF(X, catanh) OF(X, cproj)  \
-              OF(X, conj) OF(X, cabs) OF(X, carg)                              \
-                  X(long_double,                                               \
-                    mix(cexpl(LONG) * LONG / (LONG + 2)) + cabsl(LONG))
+  OF(X, cexp)                                                                  \
+  OF(X, clog)                                                                  \
+  OF(X, csqrt)                                                                 \
+  OF(X, csin)                                                                  \
+  OF(X, ccos)                                                                  \
+  OF(X, ctan)                                                                  \
+  OF(X, csinh)                                                                 \
+  OF(X, ccosh)                                                                 \
+  OF(X, ctanh)                                                                 \
+  OF(X, casin)                                                                 \
+  OF(X, cacos)                                                                 \
+  OF(X, catan)                                                                 \
+  OF(X, casinh)                                                                \
+  OF(X, cacosh)                                                                \
+  OF(X, catanh)                                                                \
+  OF(X, cproj)                                                                 \
+  OF(X, conj)                                                                  \
+  OF(X, cabs)                                                                  \
+  OF(X, carg)                                                                  \
+  X(long_double, mix(cexpl(LONG) * LONG / (LONG + 2)) + cabsl(LONG))
 
 CHECK_ALL(FUNCTIONS, -0.8, 0.73)

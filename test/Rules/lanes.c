@@ -82,41 +82,30 @@ static double assembly(double x) {
   X(wide_lanes, wide_lanes(x))                                                 \
   X(narrow_lanes, sum2((__m128d)_mm_shuffle_epi32((__m128i)half(A), 0x4e)))    \
   X(reduce, __builtin_reduce_max(A) * __builtin_reduce_min(B) +                \
-                __builtin_reduce_maximum(B)) X(assembly, assembly(x))          \
-      X(masked, masked(x)) X(estimates, estimates(x + 1)) X(                   \
-          max, sum4(_mm256_max_pd(A, B))) X(min, sum4(_mm256_min_pd(A, B)))    \
-          X(min_sd, sum2(_mm_min_sd(half(B), half(A)))) X(                     \
-              hadd, sum4(_mm256_hadd_pd(A, B)))                                \
-              X(hsub, sum8(_mm256_hsub_ps(both(x), both(x / 2)))) X(           \
-                  addsub, sum4(_mm256_addsub_pd(A, B)))                        \
-                  X(fmaddsub, sum4(_mm256_fmaddsub_pd(A, B, A))) X(            \
-                      blendv, sum4(_mm256_blendv_pd(A, B, B)))                 \
-                      X(compare,                                               \
-                        sum4(_mm256_blendv_pd(                                 \
-                            A, B, _mm256_cmp_pd(A, B, _CMP_LT_OQ))) *          \
-                            _mm256_movemask_pd(A))                             \
-                          X(round, sum2(_mm_floor_sd(half(A), half(A))) +      \
-                                       x * _mm_cvtsd_si32(half(A)))            \
-                              X(dp,                                            \
-                                sum8(_mm256_dp_ps(both(x), both(x / 2),        \
-                                                  0xb6)) +                     \
-                                    sum2(_mm_dp_pd(half(A), half(B), 0x31)))   \
-                                  X(insertps,                                  \
-                                    sumf(_mm_insert_ps(narrow(A), narrow(B),   \
-                                                       0x94)))                 \
-                                      X(permutevar,                            \
-                                        sum4(_mm256_permutevar_pd(             \
-                                            A, (__m256i){opaque_int(2), 0, 2,  \
-                                                         2})))                 \
-                                          X(permps,                            \
-                                            sum8(_mm256_permutevar8x32_ps(     \
-                                                both(x),                       \
-                                                _mm256_setr_epi32(             \
-                                                    opaque_int(7), 0, 0, 5, 2, \
-                                                    1, 3, 3))))                \
-                                              X(convert,                       \
-                                                sumf(_mm_cvtpd_ps(half(A))) +  \
-                                                    sumf(_mm_cvtsd_ss(         \
-                                                        narrow(A), half(B))))
+                __builtin_reduce_maximum(B))                                   \
+  X(assembly, assembly(x))                                                     \
+  X(masked, masked(x))                                                         \
+  X(estimates, estimates(x + 1))                                               \
+  X(max, sum4(_mm256_max_pd(A, B)))                                            \
+  X(min, sum4(_mm256_min_pd(A, B)))                                            \
+  X(min_sd, sum2(_mm_min_sd(half(B), half(A))))                                \
+  X(hadd, sum4(_mm256_hadd_pd(A, B)))                                          \
+  X(hsub, sum8(_mm256_hsub_ps(both(x), both(x / 2))))                          \
+  X(addsub, sum4(_mm256_addsub_pd(A, B)))                                      \
+  X(fmaddsub, sum4(_mm256_fmaddsub_pd(A, B, A)))                               \
+  X(blendv, sum4(_mm256_blendv_pd(A, B, B)))                                   \
+  X(compare, sum4(_mm256_blendv_pd(A, B, _mm256_cmp_pd(A, B, _CMP_LT_OQ))) *   \
+                 _mm256_movemask_pd(A))                                        \
+  X(round, sum2(_mm_floor_sd(half(A), half(A))) + x * _mm_cvtsd_si32(half(A))) \
+  X(dp, sum8(_mm256_dp_ps(both(x), both(x / 2), 0xb6)) +                       \
+            sum2(_mm_dp_pd(half(A), half(B), 0x31)))                           \
+  X(insertps, sumf(_mm_insert_ps(narrow(A), narrow(B), 0x94)))                 \
+  X(permutevar,                                                                \
+    sum4(_mm256_permutevar_pd(A, (__m256i){opaque_int(2), 0, 2, 2})))          \
+  X(permps,                                                                    \
+    sum8(_mm256_permutevar8x32_ps(                                             \
+        both(x), _mm256_setr_epi32(opaque_int(7), 0, 0, 5, 2, 1, 3, 3))))      \
+  X(convert,                                                                   \
+    sumf(_mm_cvtpd_ps(half(A))) + sumf(_mm_cvtsd_ss(narrow(A), half(B))))
 
 CHECK_ALL(FUNCTIONS, 0.28, 0.73)

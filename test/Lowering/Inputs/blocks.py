@@ -124,9 +124,7 @@ def check(path):
             memory = fill(layout, action, size, target, source)
             expected = model(memory, layout, action, size, target, source)
             buffer = (ctypes.c_char * MEMORY).from_buffer(memory)
-            library[name](
-                ctypes.byref(buffer, target), ctypes.byref(buffer, source), ctypes.c_int64(size)
-            )
+            library[name](ctypes.byref(buffer, target), ctypes.byref(buffer, source), ctypes.c_int64(size))
             if memory != expected:
                 sys.exit(f"{name} is wrong for {size} bytes from {source} to {target}")
 

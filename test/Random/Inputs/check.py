@@ -28,9 +28,7 @@ class Failure(Exception):
 
 def run(stage, command, **environment):
     try:
-        done = subprocess.run(
-            command, capture_output=True, text=True, timeout=300, env=os.environ | environment
-        )
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ | environment)
     except subprocess.TimeoutExpired:
         raise Failure(f"{stage} timeout", "") from None
     if done.returncode != 0:

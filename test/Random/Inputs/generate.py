@@ -234,9 +234,7 @@ class Generator:
     def record(self, s):
         u, v = self.name("u"), self.name("u")
         inner = s.nest(scalars=f"{v}.x", arrays=f"{v}.data", counters=f"{v}.tag")
-        copy = self.rng.choice(
-            [f"{v} = {u};", f"memcpy(&{v}, &{u}, sizeof {u});", f"{v} = scale({u}, a);"]
-        )
+        copy = self.rng.choice([f"{v} = {u};", f"memcpy(&{v}, &{u}, sizeof {u});", f"{v} = scale({u}, a);"])
         return [
             f"struct record {u}, {v};",
             f"{u}.x = {self.value(s)}; {u}.tag = depth; {u}.data = {self.array(s)};"
@@ -253,8 +251,7 @@ class Generator:
         test, i = self.condition(s), self.index(s)
         return [
             "union cell cells[2]; int boxed = 0;",
-            f"if ({test}) {{ boxed = 1; cells[0].pointer = {self.array(s)}; }}"
-            f" else cells[0].value = {self.value(s)};",
+            f"if ({test}) {{ boxed = 1; cells[0].pointer = {self.array(s)}; }} else cells[0].value = {self.value(s)};",
             "memcpy(&cells[1], &cells[0], sizeof cells[0]);",
             f"{self.place(s)} = sin(boxed ? cells[1].pointer[{i}] : cells[1].value);",
         ]

@@ -35,10 +35,9 @@ def make_graph(rng):
         return size if rng.random() < 0.1 else min(size, block + rng.randint(1, reach))
 
     # The first successor is taken when the fuel is spent, so it leads onward.
-    return [
-        [block + 1] + [pick(block) for _ in range(rng.choice([0, 1, 1, 1, 1, 2, 7]))]
-        for block in range(size)
-    ] + [[]]
+    return [[block + 1] + [pick(block) for _ in range(rng.choice([0, 1, 1, 1, 1, 2, 7]))] for block in range(size)] + [
+        []
+    ]
 
 
 def make_function(rng, name):
@@ -70,10 +69,7 @@ def make_function(rng, name):
         if len(targets) == 1:
             lines.append(f"  cf.br {jump(targets[0], values)}")
             continue
-        lines.append(
-            f"  %k{b} = func.call @choose(%log, %v{b}, %c{len(targets)})"
-            " : (memref<2xi64>, i64, i64) -> i64"
-        )
+        lines.append(f"  %k{b} = func.call @choose(%log, %v{b}, %c{len(targets)}) : (memref<2xi64>, i64, i64) -> i64")
         jumps = [jump(target, values) for target in targets]
         if len(targets) > 2:
             cases = "".join(f", {i}: {jumps[i]}" for i in range(1, len(jumps)))
