@@ -61,6 +61,9 @@ struct Cell {
   /// It belongs to inactive code, and is never varied.
   bool frozen = false;
 
+  /// Eight bytes that are an active f64 at some times and f32 at others.
+  bool eitherWidth = false;
+
   /// An integer that is cast from or to a pointer, or a copy of one. Arithmetic
   /// on other integers is not followed as an offset.
   bool integerAddress = false;
@@ -148,6 +151,8 @@ struct Object {
   bool retained = false;
   /// Its shadow has to come from the same allocator.
   bool needsAllocator = false;
+  /// The reverse sweep notes the widths of the adjoints in its shadow.
+  bool tagged = false;
   bool readOnly = false, inactive = false;
   /// No other object overlaps it, though it is the caller's.
   bool unaliased = false;

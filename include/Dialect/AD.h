@@ -51,8 +51,8 @@ inline constexpr StringLiteral augmentRule = "ad.augment_rule";
 inline constexpr StringLiteral reverseRule = "ad.reverse_rule";
 /// Symbol, on a declaration: the function that holds a copy of its body.
 inline constexpr StringLiteral body = "ad.body";
-/// Unit, on a function: an indirect call may reach it, even if nothing in this
-/// module takes its address.
+/// Unit, on a function or global: a pointer may lead to it, even if nothing in
+/// this module takes its address.
 inline constexpr StringLiteral addressTaken = "ad.address_taken";
 /// String, on a function or global: its name in the source, for messages.
 inline constexpr StringLiteral sourceName = "ad.source_name";
@@ -64,6 +64,9 @@ inline constexpr StringLiteral returnsTwice = "ad.returns_twice";
 inline constexpr StringLiteral fileLocal = "ad.file_local";
 /// Symbol, on the module: the personality routine, if requests may unwind.
 inline constexpr StringLiteral personality = "ad.personality";
+/// Integer, on a loop: keep at most this many bytes of its states, and repeat
+/// steps instead of taping them all.
+inline constexpr StringLiteral checkpoint = "ad.checkpoint";
 } // namespace attr
 
 /// Whether the activity asks for a derivative.
@@ -83,8 +86,22 @@ ArrayAttr getActivitiesAttr(MLIRContext *context, ArrayRef<Activity> list);
 /// Whether values of the type refer to memory, and so have shadows.
 bool isMemoryType(Type type);
 
-/// Whether the type is a float, or a vector or tensor of floats.
+/// Whether the type is a real or complex float, or a vector or tensor of them.
 bool isFloatLike(Type type);
+
+/// The type of a tangent of either width; see `ad.word.cast`.
+Type getWordType(MLIRContext *context);
+bool isWordType(Type type);
+
+/// Whether the type is a ranked tensor with a dynamic size.
+bool hasDynamicSizes(Type type);
+
+/// A constant zero. A tensor takes one of `sizes` per dynamic size.
+Value createZero(OpBuilder &builder, Location loc, Type type,
+                 ValueRange sizes = {});
+/// The dynamic sizes of a tensor; none for other values.
+SmallVector<Value> createDynamicSizes(OpBuilder &builder, Location loc,
+                                      Value value);
 
 /// Whether the op is `ad.forward`, `ad.reverse`, `ad.record` or `ad.autodiff`.
 bool isRequest(Operation *op);

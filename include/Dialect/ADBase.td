@@ -16,9 +16,9 @@ def AD_Dialect : Dialect {
     derivative of a function. `--ad-differentiate` replaces every request with
     code in upstream dialects.
 
-    The requests, `ad.stop_gradient`, `ad.tape.release` and the activities are
-    public. Every op whose summary starts with "Internal" exists only between
-    stages and may change in any release.
+    The requests, `ad.stop_gradient`, `ad.tape.release`, `ad.tape.trim` and the
+    activities are public. Every op whose summary starts with "Internal" exists
+    only between stages and may change in any release.
   }];
   let useDefaultAttributePrinterParser = 1;
   let dependentDialects = [

@@ -22,6 +22,52 @@ def AD_ScaleOp : AD_Op<"scale", [Pure, SameOperandsAndResultType]> {
   let assemblyFormat = "$partial `,` $tangent attr-dict `:` type($result)";
 }
 
+def AD_SizedOp : AD_Op<"sized", [AllTypesMatch<["tangent", "result"]>]> {
+  let summary = "Internal: a tangent with its dynamic sizes";
+  let description = [{
+    Gives `tangent`. The transpose needs the sizes to make a zero of that shape,
+    so the op stays until then even if it is unused.
+  }];
+  let arguments = (ins AnyRankedTensor:$tangent, Variadic<Index>:$sizes);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$tangent `[` $sizes `]` attr-dict `:` type($result)";
+}
+
+def AD_WordCastOp : AD_Op<"word.cast", [Pure]> {
+  let summary = "Internal: makes or opens a tangent of either width";
+  let description = [{
+    Eight bytes may hold an f64 in one run and two f32 in another. Their tangent
+    is a *word*, a `vector<2xi64>` of the bits and the width: 32, 64, or 0 if it
+    is not known. This op converts between a word and an `f64` or a
+    `vector<2xf32>`. With `checked`, opening a word of the other width stops the
+    program unless it is zero.
+  }];
+  let arguments = (ins AnyType:$input, UnitAttr:$checked);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+def AD_WordAddOp : AD_Op<"word.add", [Pure, SameOperandsAndResultType]> {
+  let summary = "Internal: the sum of two words";
+  let description = [{
+    Stops the program if neither is zero and neither has a width.
+  }];
+  let arguments = (ins VectorOfLengthAndType<[2], [I64]>:$left,
+                       VectorOfLengthAndType<[2], [I64]>:$right);
+  let results = (outs VectorOfLengthAndType<[2], [I64]>:$result);
+  let assemblyFormat = "$left `,` $right attr-dict `:` type($result)";
+}
+
+def AD_WordForgetOp : AD_Op<"word.forget"> {
+  let summary = "Internal: empties this thread's table of widths";
+  let description = [{
+    An `ad.accumulate` with the attribute `ad.tagged` notes the width of what it
+    adds in a table, by address. Loads and copies of words look it up there.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 class AD_AccessOp<string mnemonic> : AD_Op<mnemonic> {
   string wordsDescription = [{
     `memory` is a pointer, or a memref with its `indices`.
@@ -29,7 +75,8 @@ class AD_AccessOp<string mnemonic> : AD_Op<mnemonic> {
     With `mixed`, the value is made of f64 and each 8-byte word may hold a shadow
     pointer instead. A word is *address-like* if, as an unsigned integer, it is
     in [1, 2^48): as an f64 that is a subnormal below 1.4e-309. Such a word reads
-    as zero, and writing zero leaves it in place.
+    as zero, and writing zero leaves it in place. A word of either width (see
+    `ad.word.cast`) is not address-like in [2^23, 2^32), where it is an f32.
   }];
   let description = wordsDescription;
   let hasVerifier = 1;
@@ -73,8 +120,9 @@ def AD_CopyOp : AD_Op<"copy"> {
     The layout repeats every `period` bytes. `fields` lists its tangents as
     triples: offset in the period, count of consecutive elements, and kind (16,
     32, 64, 80 or 128 for a float of that many bits; 1 for a `mixed` word as on
-    `ad.load`; 0 for 8 bytes of unknown type). Other bytes are left alone, and so
-    is an element that ends past `bytes`.
+    `ad.load`; 2 for a word of either width; 3 for one that is also `mixed`; 0
+    for 8 bytes of unknown type). Other bytes are left alone, and so is an
+    element that ends past `bytes`.
 
     With `transposed`, each element of `target` is read, cleared and then added
     to `source`, in the order that is right for overlapping blocks. Unknown bytes

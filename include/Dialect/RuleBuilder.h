@@ -113,8 +113,11 @@ public:
   }
   void markLinear(Operation *op);
 
-  /// An explicit zero tangent.
-  Value zero(Type type);
+  /// An explicit zero tangent. A tensor takes one of `sizes` per dynamic size.
+  Value zero(Type type, ValueRange sizes = {});
+  /// Records the dynamic sizes of a tensor, for the transposes that need them.
+  /// `setTangent` does this, so only a rule's intermediate values need it.
+  Value sized(Value tangent, ValueRange sizes);
   Value orZero(Value tangent, Type type) {
     return tangent ? tangent : zero(type);
   }
@@ -235,6 +238,13 @@ public:
   /// The adjoint of a result. An op without side effects is only transposed if
   /// one of its results has an adjoint.
   virtual Value adjoint(Value result) = 0;
+  /// The dynamic sizes of a tangent, if `LinearBuilder::sized` gave or took it.
+  virtual SmallVector<Value> dynamicSizes(Value tangent) = 0;
+  Value zeroLike(Value tangent) {
+    return zero(tangent.getType(), dynamicSizes(tangent));
+  }
+  /// Replaces the adjoint that an operand has so far, to update it in place.
+  virtual void setAdjoint(Value operand, Value adjoint) = 0;
   /// Adds to the adjoint of an operand.
   virtual void accumulate(Value operand, Value adjoint) = 0;
 };

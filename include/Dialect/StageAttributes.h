@@ -37,6 +37,13 @@ inline constexpr StringLiteral tangentResults = "ad.tangent_results";
 /// Integer that pairs a call or control-flow op of the primal sweep with its
 /// counterparts in the linear sweeps.
 inline constexpr StringLiteral scope = "ad.scope";
+/// On an `scf.for` that stands for a parallel or an affine loop. The loops of
+/// the linear sweeps inherit them.
+inline constexpr StringLiteral parallel = "ad.parallel";
+inline constexpr StringLiteral affine = "ad.affine";
+/// Unit, on a linear access to bytes that may hold floats of either width, and
+/// on a request that has one.
+inline constexpr StringLiteral tagged = "ad.tagged";
 /// Unit, on an `scf.if` that tests whether a pointer has a shadow.
 inline constexpr StringLiteral shadowCheck = "ad.shadow_check";
 /// On a linear access: the numbers of the objects whose shadows it may touch.
@@ -75,6 +82,13 @@ inline void setCount(Operation *op, StringRef name, size_t count) {
 
 inline void setFlag(Operation *op, StringRef name) {
   op->setAttr(name, UnitAttr::get(op->getContext()));
+}
+
+/// Marks a loop that is derived from `original` as the same kind of loop.
+inline void inheritLoopKind(Operation *original, Operation *derived) {
+  for (StringRef name : {attr::parallel, attr::affine})
+    if (Attribute kind = original->getAttr(name))
+      derived->setAttr(name, kind);
 }
 
 } // namespace mlir::ad

@@ -98,4 +98,13 @@ def AD_TapeReleaseOp : AD_Op<"tape.release"> {
   let assemblyFormat = "$tape attr-dict";
 }
 
+def AD_TapeTrimOp : AD_Op<"tape.trim"> {
+  let summary = "Frees the tape storage that this thread has cached";
+  let description = [{
+    A thread keeps the storage of its last tape for the next request, until it
+    ends or runs this op.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 #endif // AD_TAPE_OPS_TD

@@ -13,6 +13,8 @@ Kinds kinds::of(Type type) {
   Type element = getElementTypeOrSelf(type);
   if (isMemoryType(element))
     return Pointer;
+  if (auto complex = dyn_cast<ComplexType>(element))
+    element = complex.getElementType();
   if (element.isF64())
     return F64;
   if (element.isF32())

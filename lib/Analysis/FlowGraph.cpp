@@ -267,6 +267,8 @@ int64_t FlowGraph::sizeOf(Type type) const {
     return 8;
   if (type.isIntOrFloat())
     return llvm::divideCeil(type.getIntOrFloatBitWidth(), 8);
+  if (auto complex = dyn_cast<ComplexType>(type))
+    return 2 * sizeOf(complex.getElementType());
   if (auto vector = dyn_cast<VectorType>(type)) {
     Type element = vector.getElementType();
     int64_t bits =

@@ -62,7 +62,7 @@ struct Inliner : DialectInlinerInterface {
 
   bool isLegalToInline(Operation *op, Region *, bool,
                        IRMapping &) const override {
-    return isRequest(op) || isa<StopGradientOp, TapeReleaseOp>(op);
+    return isRequest(op) || isa<StopGradientOp, TapeReleaseOp, TapeTrimOp>(op);
   }
 };
 } // namespace
@@ -97,7 +97,23 @@ bool ad::isMemoryType(Type type) {
 }
 
 bool ad::isFloatLike(Type type) {
-  return !isMemoryType(type) && isa<FloatType>(getElementTypeOrSelf(type));
+  Type element = getElementTypeOrSelf(type);
+  if (auto complex = dyn_cast<ComplexType>(element))
+    element = complex.getElementType();
+  return !isMemoryType(type) && isa<FloatType>(element);
+}
+
+Type ad::getWordType(MLIRContext *context) {
+  return VectorType::get(2, IntegerType::get(context, 64));
+}
+
+bool ad::isWordType(Type type) {
+  return type == getWordType(type.getContext());
+}
+
+bool ad::hasDynamicSizes(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && !tensor.hasStaticShape();
 }
 
 bool ad::isRequest(Operation *op) {

@@ -1,2 +1,2 @@
 mlir_ad_sources(ADDialect.cpp InternalOps.cpp LinearBuilder.cpp Offsets.cpp
-                RequestOps.cpp)
+                RequestOps.cpp Zeros.cpp)

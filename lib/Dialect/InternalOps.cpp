@@ -16,7 +16,8 @@ static LogicalResult verifyAccess(Operation *op, Value memory,
   } else if (!indices.empty()) {
     return op->emitOpError("takes no indices with a pointer");
   }
-  if (mixed && (isa<TensorType>(type) || !getElementTypeOrSelf(type).isF64()))
+  if (mixed && !isWordType(type) &&
+      (isa<TensorType>(type) || !getElementTypeOrSelf(type).isF64()))
     return op->emitOpError("is mixed, so it must access f64, not ") << type;
   return success();
 }
@@ -35,6 +36,17 @@ LogicalResult AccumulateOp::verify() {
                       getMixed());
 }
 
+LogicalResult WordCastOp::verify() {
+  Type word = getInput().getType(), other = getType();
+  if (!isWordType(word))
+    std::swap(word, other);
+  if (!isWordType(word) ||
+      !(other.isF64() ||
+        other == VectorType::get(2, Float32Type::get(getContext()))))
+    return emitOpError("needs a word, and an f64 or a vector<2xf32>");
+  return success();
+}
+
 static LogicalResult verifyLayout(Operation *op, int64_t period,
                                   ArrayRef<int64_t> fields) {
   if (period <= 0)
@@ -43,7 +55,7 @@ static LogicalResult verifyLayout(Operation *op, int64_t period,
     return op->emitOpError("needs fields of three: offset, count and kind");
   for (; !fields.empty(); fields = fields.drop_front(3)) {
     int64_t offset = fields[0], count = fields[1], kind = fields[2];
-    if (!llvm::is_contained({0, 1, 16, 32, 64, 80, 128}, kind))
+    if (!llvm::is_contained({0, 1, 2, 3, 16, 32, 64, 80, 128}, kind))
       return op->emitOpError("has a field of the unknown kind ") << kind;
     if (offset < 0 || offset >= period || count <= 0 || count > period)
       return op->emitOpError("has a field that is empty or outside the period");

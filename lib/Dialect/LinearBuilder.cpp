@@ -4,6 +4,7 @@
 #include "Dialect/StageAttributes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -18,13 +19,25 @@ constexpr auto sumFlags = arith::FastMathFlags::reassoc |
 
 void LinearBuilder::markLinear(Operation *op) { setFlag(op, attr::linear); }
 
-Value LinearBuilder::zero(Type type) {
-  return linear<arith::ConstantOp>(getZeroAttr(type));
+Value LinearBuilder::zero(Type type, ValueRange sizes) {
+  Value value = createZero(*this, getLoc(), type, sizes);
+  markLinear(value.getDefiningOp());
+  return sized(value, sizes);
+}
+
+Value LinearBuilder::sized(Value tangent, ValueRange sizes) {
+  if (!tangent || !hasDynamicSizes(tangent.getType()))
+    return tangent;
+  return linear<SizedOp>(tangent, sizes);
 }
 
 Value LinearBuilder::add(Value left, Value right) {
   if (!left || !right)
     return left ? left : right;
+  if (isWordType(left.getType()))
+    return linear<WordAddOp>(left, right);
+  if (isa<ComplexType>(left.getType()))
+    return linear<complex::AddOp>(left, right, sumFlags);
   return linear<arith::AddFOp>(left, right, sumFlags);
 }
 
@@ -44,8 +57,13 @@ Value LinearBuilder::select(Value condition, Value ifTrue, Value ifFalse) {
   if (ifTrue == ifFalse)
     return ifTrue;
   Type type = (ifTrue ? ifTrue : ifFalse).getType();
-  ifTrue = orZero(ifTrue, type);
-  ifFalse = orZero(ifFalse, type);
+  if (!ifTrue || !ifFalse) {
+    Value other = ifTrue ? ifTrue : ifFalse;
+    auto known = other.getDefiningOp<SizedOp>();
+    (ifTrue ? ifFalse : ifTrue) =
+        zero(type, known ? SmallVector<Value>(known.getSizes())
+                         : createDynamicSizes(*this, getLoc(), other));
+  }
   return linear<arith::SelectOp>(condition, ifTrue, ifFalse);
 }
 
@@ -61,5 +79,7 @@ Value LinearBuilder::convert(Value tangent, Type type) {
 Value LinearBuilder::reshape(Value tangent, Type type) {
   if (!tangent || tangent.getType() == type)
     return tangent;
+  if (isWordType(type) || isWordType(tangent.getType()))
+    return linear<WordCastOp>(type, tangent);
   return linear<LLVM::BitcastOp>(type, tangent);
 }

@@ -68,7 +68,9 @@ LogicalResult Linearizer::applyCustomRule(FunctionOpInterface callee) {
         operands.push_back(shadow(operand));
       else if (isFloatLike(operand.getType()))
         (forward ? operands : inputs)
-            .push_back(orZero(tangent(operand), operand.getType()));
+            .push_back(tangent(operand)
+                           ? tangent(operand)
+                           : zero(operand.getType(), sizesOf(operand)));
     }
     auto hasCompanion = [&](Type type) {
       return isMemoryType(type) || (forward && isFloatLike(type));

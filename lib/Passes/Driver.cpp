@@ -102,6 +102,13 @@ public:
         operands[sweeps.residuals + i] =
             request.shadows[argument - firstShadow];
 
+    for (auto [type, activity] : llvm::zip(resultTypes, request.results))
+      if (!forwards && hasDynamicSizes(type) && isFloatLike(type) &&
+          !isDifferentiated(activity))
+        return request.op->emitError(
+            "a float result of dynamic size needs a seed when a tape is "
+            "replayed; make it active and seed it with zeros");
+
     clearGlobalShadows();
     if (forwards)
       replayForward(sweep, std::move(operands));
@@ -116,6 +123,8 @@ public:
   }
 
   void finish() {
+    if (request.op->hasAttr(attr::tagged) && isa<ReverseOp>(request.op))
+      WordForgetOp::create(b);
     closeWindows();
     request.op->replaceAllUsesWith(outputs);
     request.op->erase();
@@ -237,8 +246,7 @@ private:
       if (isDifferentiated(activity))
         llvm::append_range(operands, take(seeds));
       else if (isFloatLike(type))
-        operands.append(request.width,
-                        arith::ConstantOp::create(b, b.getZeroAttr(type)));
+        operands.append(request.width, createZero(b, b.getLoc(), type));
     }
     llvm::append_range(outputs,
                        func::CallOp::create(b, sweep, operands).getResults());

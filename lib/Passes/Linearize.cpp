@@ -59,6 +59,10 @@ Value Linearizer::shadow(Value value) {
   return known ? known : primal(value);
 }
 
+SmallVector<Value> Linearizer::sizesOf(Value value) {
+  return createDynamicSizes(*this, getLoc(), primal(value));
+}
+
 void Linearizer::setTangent(Value value, Value tangent) {
   Type type = tangentType(value);
   if (!tangent || !type)
@@ -68,7 +72,7 @@ void Linearizer::setTangent(Value value, Value tangent) {
         "the bits of an active float are reinterpreted as a float of another "
         "width, which has no derivative; convert the value instead"));
   else
-    tangents[{value, lane}] = reshape(tangent, type);
+    tangents[{value, lane}] = sized(reshape(tangent, type), sizesOf(value));
 }
 
 Companions Linearizer::companions(ValueRange values) {
@@ -106,7 +110,8 @@ SmallVector<Value> Linearizer::gather(ValueRange values,
             "in variables of their own types"));
         known = {};
       }
-      built.push_back(orZero(reshape(known, type), type));
+      built.push_back(known ? reshape(known, type)
+                            : zero(type, sizesOf(values[i])));
     }
   return built;
 }
@@ -168,6 +173,12 @@ LogicalResult Linearizer::linearizeOp(Operation *op) {
   const Problem *problem = analysis.problem(op);
   if (problem && failed(report(*problem)))
     return failure();
+
+  auto isUnranked = [&](Value value) {
+    return isa<UnrankedTensorType>(value.getType()) && isActive(value);
+  };
+  if (llvm::any_of(op->getResults(), isUnranked))
+    return refuse("an active tensor has no rank; cast it to a ranked type");
 
   auto rule = dyn_cast<DifferentiableOpInterface>(op);
   if (!rule || !analysis.isInvolved(op) || analysis.isOpaque(op) ||

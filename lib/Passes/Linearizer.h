@@ -88,6 +88,7 @@ public:
   LogicalResult refuse(const Twine &message) override;
 
 private:
+  SmallVector<Value> sizesOf(Value value);
   LogicalResult linearizeOp(Operation *op);
   LogicalResult applyRule(DifferentiableOpInterface rule);
   LogicalResult report(const Problem &problem);

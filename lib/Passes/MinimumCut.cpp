@@ -13,6 +13,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -24,6 +25,8 @@ constexpr int64_t floatOpCost = 3, loadCost = 5, divisionCost = 12,
                   storedValueCost = 20, argumentCost = 4;
 /// A loop is taken to repeat eight times; deeper ones than this weigh the same.
 constexpr unsigned maxLoopDepth = 7;
+/// A tensor weighs as much as its elements, up to a limit.
+constexpr int64_t dynamicSize = 64, maxElements = 1 << 14;
 constexpr int64_t infinite = int64_t{1} << 60;
 
 namespace {
@@ -116,7 +119,11 @@ static int64_t repeatCost(Operation *op) {
     return infinite;
   if (op->hasAttr(attr::reloadable))
     return loadCost;
-  if (!isMemoryEffectFree(op) || isa<CallOpInterface>(op))
+  // A tensor that views a buffer changes with it.
+  bool viewsBuffer =
+      llvm::any_of(op->getOperandTypes(), isMemoryType) &&
+      llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
+  if (!isMemoryEffectFree(op) || isa<CallOpInterface>(op) || viewsBuffer)
     return infinite;
   bool readsFloats = llvm::any_of(op->getOperandTypes(), isFloatLike);
   if (!llvm::all_of(op->getResultTypes(), isFloatLike))
@@ -141,7 +148,14 @@ static int64_t weight(Value value) {
   for (Operation *above = value.getParentBlock()->getParentOp();
        !isa<func::FuncOp>(above); above = above->getParentOp())
     depth += isa<scf::ForOp, scf::WhileOp>(above);
-  return int64_t{1} << (3 * std::min(depth, maxLoopDepth));
+  int64_t elements = 1;
+  if (auto tensor = dyn_cast<RankedTensorType>(value.getType()))
+    for (int64_t size : tensor.getShape())
+      elements = std::min(
+          maxElements,
+          elements * (size < 0 ? dynamicSize
+                               : std::clamp<int64_t>(size, 1, maxElements)));
+  return elements << (3 * std::min(depth, maxLoopDepth));
 }
 
 static int64_t storeCost(Value value, const CutOptions &options) {
@@ -150,7 +164,9 @@ static int64_t storeCost(Value value, const CutOptions &options) {
   Operation *owner = value.getParentBlock()->getParentOp();
   if (isa<BlockArgument>(value) && isa<func::FuncOp>(owner))
     return argumentCost;
-  int64_t bytes = sizeOnTape(value.getType(), owner);
+  Type type = value.getType();
+  int64_t bytes = sizeOnTape(
+      isa<RankedTensorType>(type) ? getElementTypeOrSelf(type) : type, owner);
   int64_t cost = storedValueCost + (storedByteCost * bytes);
   if (bytes == 0 || options.avoided.contains(value))
     cost *= 1024;

@@ -235,6 +235,12 @@ private:
            block.residuals[0].type == pointerType();
   }
 
+  static bool hasTensors(const BlockPlan &block) {
+    return llvm::any_of(block.residuals, [](const Residual &residual) {
+      return isa<TensorType>(residual.type);
+    });
+  }
+
   Form chooseForm(const FunctionPlan &plan, Operation *op, BlockPlan &block) {
     size_t count = block.residuals.size();
     if (isa<scf::WhileOp>(op)) {
@@ -247,6 +253,9 @@ private:
                         llvm::IsaPred<scf::ForOp, scf::WhileOp, func::CallOp>);
       return isInnermost && count <= maxColumns ? Form::Columns : Form::Packed;
     }
+    // The other arm would have to make up a tensor.
+    if (hasTensors(block))
+      return Form::Packed;
     // The leaves of a recursion should not pay for the records of its forks.
     if (plan.isRecursive && !op->getParentOfType<scf::ForOp>())
       return count == 0 || isOnePointer(block) ? Form::Flat : Form::Packed;
@@ -295,8 +304,9 @@ private:
     BlockPlan &block = plan.blocks[&plan.primal.front()];
     bool flat = plan.isRecursive
                     ? isOnePointer(block) || block.residuals.empty()
-                    : block.residuals.size() <=
-                          (isRoot ? maxRootResiduals : maxFlatResiduals);
+                    : hasTensors(block) ||
+                          block.residuals.size() <=
+                              (isRoot ? maxRootResiduals : maxFlatResiduals);
     FailureOr<SmallVector<Type>> types =
         shape(block, flat ? Form::Flat : Form::Packed, plan.primal);
     if (failed(types))

@@ -12,6 +12,7 @@
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -41,10 +42,10 @@ static void formAccumulation(StoreOp store) {
     return;
   for (Operation *op = load; op != store; op = op->getNextNode())
     if (op->walk([](Operation *inner) {
-            return isa<StoreOp, AccumulateOp, CopyOp, RuleCallOp,
-                       CallOpInterface>(inner)
-                       ? WalkResult::interrupt()
-                       : WalkResult::advance();
+            bool writes = isa<CallOpInterface>(inner) ||
+                          (inner->hasAttr(attr::linear) &&
+                           !isa<LoadOp>(inner) && !isMemoryEffectFree(inner));
+            return writes ? WalkResult::interrupt() : WalkResult::advance();
           }).wasInterrupted())
       return;
   Operation *sum = *load->user_begin();
@@ -61,7 +62,7 @@ static void formAccumulation(StoreOp store) {
 }
 
 /// Partials that repeat, or that a loop does not change, are taped once.
-static void simplify(func::FuncOp function) {
+static void shareWork(func::FuncOp function) {
   function.walk([](LoopLikeOpInterface loop) {
     moveLoopInvariantCode(
         loop.getLoopRegions(),
@@ -76,6 +77,13 @@ static void simplify(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
   DominanceInfo dominance(function);
   eliminateCommonSubExpressions(rewriter, dominance, function);
+}
+
+static void simplify(func::FuncOp function) {
+  // A tangent of dynamic size may only enter a region by way of `ad.sized`.
+  if (!function.walk([](SizedOp) { return WalkResult::interrupt(); })
+           .wasInterrupted())
+    shareWork(function);
   SmallVector<StoreOp> stores;
   function.walk([&](StoreOp store) { stores.push_back(store); });
   llvm::for_each(stores, formAccumulation);
@@ -149,8 +157,10 @@ private:
   Parts splitBlock(Block &block, OpBuilder &forward, OpBuilder &linear) {
     for (Operation &op : block.without_terminator()) {
       if (op.hasAttr(attr::linear)) {
+        llvm::SetVector<Value> used(op.operand_begin(), op.operand_end());
+        getUsedValuesDefinedAbove(op.getRegions(), used);
         IRMapping operands;
-        for (Value operand : op.getOperands())
+        for (Value operand : used)
           operands.map(operand, tangents.contains(operand)
                                     ? tangents.lookup(operand)
                                     : read(operand, linear));
@@ -198,6 +208,7 @@ private:
                                      scopes, false);
       replay.getRegion().emplaceBlock().addArguments(
           types, SmallVector<Location>(types.size(), loc));
+      inheritLoopKind(op, replay);
       return replay;
     }
     // Once a call with a linear part has unwound, no linear sweep runs.

@@ -210,6 +210,7 @@ private:
     auto loop = scf::ForOp::create(
         b, arith::ConstantIntOp::create(b, 0, 64), count, one, inits,
         [](OpBuilder &, Location, Value, ValueRange) {});
+    inheritLoopKind(primal, loop);
     b.setInsertionPointToEnd(loop.getBody());
     Value position, link;
     if (counted) {

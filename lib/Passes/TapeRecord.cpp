@@ -5,7 +5,12 @@
 #include "Dialect/StageAttributes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/DataLayoutInterfaces.h"
 
 using namespace mlir;
@@ -19,12 +24,35 @@ static Type storedType(Type type) {
     return IntegerType::get(context, 64);
   if (type.isInteger(1))
     return IntegerType::get(context, 8);
+  // A vector of several dimensions is stored flat.
+  if (auto vector = dyn_cast<VectorType>(type);
+      vector && !vector.isScalable() && vector.getRank() > 0)
+    return VectorType::get(vector.getNumElements(),
+                           storedType(vector.getElementType()));
   if (isa<FunctionType>(type))
     return LLVM::LLVMPointerType::get(context);
   return type;
 }
 
+/// The buffer that holds a value which is no LLVM value, or null.
+static MemRefType bufferType(Type type) {
+  if (auto tensor = dyn_cast<RankedTensorType>(type))
+    return tensor.getEncoding() ||
+                   !MemRefType::isValidElementType(tensor.getElementType())
+               ? nullptr
+               : MemRefType::get(tensor.getShape(), tensor.getElementType());
+  auto vector = dyn_cast<VectorType>(type);
+  if (vector && !vector.isScalable() &&
+      !LLVM::isCompatibleType(storedType(type)))
+    return MemRefType::get({}, vector);
+  return {};
+}
+
 int64_t ad::sizeOnTape(Type type, Operation *scope) {
+  if (MemRefType buffer = bufferType(type))
+    type = buffer;
+  if (auto complex = dyn_cast<ComplexType>(type))
+    return 2 * sizeOnTape(complex.getElementType(), scope);
   if (auto memref = dyn_cast<MemRefType>(type))
     return 8 * (3 + (2 * memref.getRank()));
   type = storedType(type);
@@ -93,45 +121,102 @@ Value TapeRecord::address(ImplicitLocOpBuilder &b, Value record,
       LLVM::GEPNoWrapFlags::inbounds);
 }
 
-void TapeRecord::store(ImplicitLocOpBuilder &b, Value value, Value record,
-                       unsigned field) const {
+/// Converts between a type and the one that is stored for it.
+static Value convert(ImplicitLocOpBuilder &b, Value value, Type type) {
+  Type from = getElementTypeOrSelf(value), to = getElementTypeOrSelf(type);
+  auto lanes = dyn_cast<VectorType>(value.getType());
+  Type same = lanes ? lanes.clone(to) : to;
+  if (from != to && (from.isIndex() || to.isIndex()))
+    value = arith::IndexCastOp::create(b, same, value);
+  else if (from != to && from.isInteger(1))
+    value = arith::ExtUIOp::create(b, same, value);
+  else if (from != to && to.isInteger(1))
+    value = arith::TruncIOp::create(b, same, value);
+  if (value.getType() == type)
+    return value;
+  if (!lanes)
+    return UnrealizedConversionCastOp::create(b, type, value).getResult(0);
+  b.getContext()->loadDialect<vector::VectorDialect>();
+  return vector::ShapeCastOp::create(b, cast<VectorType>(type), value);
+}
+
+/// Copies the value to a buffer that the tape owns.
+static Value copyToBuffer(ImplicitLocOpBuilder &b, Value value, MemRefType type,
+                          Value tape) {
+  b.getContext()->loadDialect<bufferization::BufferizationDialect>();
+  auto buffer = memref::AllocOp::create(
+      b, type, createDynamicSizes(b, b.getLoc(), value));
+  setFlag(buffer, bufferization::BufferizationDialect::kManualDeallocation);
+  TapeDeferOp::create(b, tape, buffer, ValueRange(), nullptr);
+  if (isa<TensorType>(value.getType()))
+    bufferization::MaterializeInDestinationOp::create(b, value, buffer)
+        .setWritable(true);
+  else
+    memref::StoreOp::create(b, value, buffer);
+  return buffer;
+}
+
+static void storeValue(ImplicitLocOpBuilder &b, Value value, Value at) {
+  setFlag(LLVM::StoreOp::create(
+              b, convert(b, value, storedType(value.getType())), at, 1),
+          tapeAccessMark);
+}
+
+static Value loadValue(ImplicitLocOpBuilder &b, Type type, Value at) {
+  auto value = LLVM::LoadOp::create(b, storedType(type), at, 1);
+  setFlag(value, tapeAccessMark);
+  return convert(b, value, type);
+}
+
+static Value imaginaryAddress(ImplicitLocOpBuilder &b, ComplexType type,
+                              Value at) {
+  return LLVM::GEPOp::create(b, at.getType(), type.getElementType(), at,
+                             ArrayRef<LLVM::GEPArg>{1});
+}
+
+void TapeRecord::store(ImplicitLocOpBuilder &b, Value tape, Value value,
+                       Value record, unsigned field) const {
   Value at = address(b, record, field);
-  Type type = value.getType(), stored = storedType(type);
-  if (isa<MemRefType>(type)) {
+  if (MemRefType buffer = bufferType(value.getType()))
+    value = copyToBuffer(b, value, buffer, tape);
+  if (isa<MemRefType>(value.getType())) {
     TapeStoreOp::create(b, value, at);
-    return;
+  } else if (auto complex = dyn_cast<ComplexType>(value.getType())) {
+    storeValue(b, complex::ReOp::create(b, value), at);
+    storeValue(b, complex::ImOp::create(b, value),
+               imaginaryAddress(b, complex, at));
+  } else {
+    storeValue(b, value, at);
   }
-  if (type.isIndex())
-    value = arith::IndexCastOp::create(b, stored, value);
-  else if (type.isInteger(1))
-    value = arith::ExtUIOp::create(b, stored, value);
-  else if (type != stored)
-    value = UnrealizedConversionCastOp::create(b, stored, value).getResult(0);
-  setFlag(LLVM::StoreOp::create(b, value, at, 1), tapeAccessMark);
 }
 
 Value TapeRecord::load(ImplicitLocOpBuilder &b, Value record,
                        unsigned field) const {
   Value at = address(b, record, field);
-  Type type = types[field], stored = storedType(type);
+  Type type = types[field];
   if (isa<MemRefType>(type))
     return TapeLoadOp::create(b, type, at);
-  auto value = LLVM::LoadOp::create(b, stored, at, 1);
-  setFlag(value, tapeAccessMark);
-  if (type.isIndex())
-    return arith::IndexCastOp::create(b, type, value);
-  if (type.isInteger(1))
-    return arith::TruncIOp::create(b, type, value);
-  if (type != stored)
-    return UnrealizedConversionCastOp::create(b, type, value.getResult())
-        .getResult(0);
-  return value;
+  if (MemRefType stored = bufferType(type)) {
+    b.getContext()->loadDialect<bufferization::BufferizationDialect>();
+    Value buffer = TapeLoadOp::create(b, stored, at);
+    if (!isa<TensorType>(type))
+      return memref::LoadOp::create(b, buffer);
+    return bufferization::ToTensorOp::create(b, type, buffer,
+                                             /*restrict=*/true);
+  }
+  auto complex = dyn_cast<ComplexType>(type);
+  if (!complex)
+    return loadValue(b, type, at);
+  Value real = loadValue(b, complex.getElementType(), at);
+  return complex::CreateOp::create(
+      b, type, real,
+      loadValue(b, complex.getElementType(), imaginaryAddress(b, complex, at)));
 }
 
 Value TapeRecord::pack(ImplicitLocOpBuilder &b, Value tape,
                        ValueRange values) const {
   Value record = allocate(b, tape);
   for (auto [field, value] : llvm::enumerate(values))
-    store(b, value, record, field);
+    store(b, tape, value, record, field);
   return record;
 }

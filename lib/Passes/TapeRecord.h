@@ -20,7 +20,8 @@ public:
   Value allocate(ImplicitLocOpBuilder &b, Value tape, Value count = {}) const;
   /// The address of record `index` of such an array.
   Value element(ImplicitLocOpBuilder &b, Value array, Value index) const;
-  void store(ImplicitLocOpBuilder &b, Value value, Value record,
+  /// A tensor is copied to a buffer that `tape` owns.
+  void store(ImplicitLocOpBuilder &b, Value tape, Value value, Value record,
              unsigned field) const;
   Value load(ImplicitLocOpBuilder &b, Value record, unsigned field) const;
   /// Allocates a record and fills it.

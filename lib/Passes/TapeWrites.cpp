@@ -130,7 +130,7 @@ private:
     for (auto [i, value] : llvm::enumerate(residuals)) {
       size_t column = layout.form == Form::Columns ? i : 0;
       const TapeRecord &record = layout.records[column];
-      record.store(b, value, record.element(b, exported[column], index),
+      record.store(b, tape, value, record.element(b, exported[column], index),
                    i - column);
     }
     return extend(loop, {});
@@ -160,11 +160,11 @@ private:
     if (layout.links) {
       const TapeRecord &record = layout.records[0];
       next.push_back(record.allocate(b, tape));
-      record.store(b, carried[1], next[1], 0);
+      record.store(b, tape, carried[1], next[1], 0);
       if (layout.links == 2)
-        record.store(b, next[1], carried[1], 1);
+        record.store(b, tape, next[1], carried[1], 1);
       for (auto [i, value] : llvm::enumerate(residuals))
-        record.store(b, value, next[1], layout.links + i);
+        record.store(b, tape, value, next[1], layout.links + i);
     }
     append(body.getTerminator(), next);
     Operation *now = extend(loop, ValueRange(inits).getTypes());

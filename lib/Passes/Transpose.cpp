@@ -4,11 +4,19 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 using namespace mlir::ad;
+
+/// Whether a linear op has no tangent among its operands.
+static bool isZero(Operation *op) {
+  return op->hasTrait<OpTrait::ConstantLike>() ||
+         (op->getName().getStringRef() == "tensor.splat" &&
+          matchPattern(op->getOperand(0), m_Constant()));
+}
 
 namespace {
 /// The transposes of a request's functions, in order of first call.
@@ -65,15 +73,36 @@ public:
 
   Value adjoint(Value result) override { return adjoints.lookup(result); }
 
+  SmallVector<Value> dynamicSizes(Value tangent) override {
+    if (!hasDynamicSizes(tangent.getType()))
+      return {};
+    auto known = tangent.getDefiningOp<SizedOp>();
+    for (Operation *user : tangent.getUsers())
+      if (!known)
+        known = dyn_cast<SizedOp>(user);
+    if (known)
+      return llvm::map_to_vector(known.getSizes(),
+                                 [&](Value size) { return primal(size); });
+    lacksSizes = true;
+    return SmallVector<Value>(
+        cast<ShapedType>(tangent.getType()).getNumDynamicDims(),
+        arith::ConstantIndexOp::create(*this, 0));
+  }
+
+  void setAdjoint(Value operand, Value adjoint) override {
+    if (!matchPattern(operand, m_Constant()))
+      adjoints[operand] = adjoint;
+  }
+
   void accumulate(Value operand, Value adjoint) override {
-    if (adjoint && !operand.getDefiningOp<arith::ConstantOp>())
+    if (adjoint && !matchPattern(operand, m_Constant()))
       adjoints[operand] = add(adjoints.lookup(operand), adjoint);
   }
 
 private:
   SmallVector<Value> adjointsOf(ValueRange values) {
     return llvm::map_to_vector(values, [&](Value value) {
-      return orZero(adjoint(value), value.getType());
+      return adjoint(value) ? adjoint(value) : zeroLike(value);
     });
   }
 
@@ -85,6 +114,10 @@ private:
       setLoc(op.getLoc());
       if (failed(transposeOp(&op)))
         return failure();
+      if (lacksSizes)
+        return mlir::emitError(op.getLoc())
+               << "a rule makes a tangent of dynamic size without recording "
+                  "its sizes; pass it through LinearBuilder::sized";
     }
     return success();
   }
@@ -98,6 +131,12 @@ private:
     if (llvm::none_of(op->getResults(),
                       [&](Value result) { return adjoint(result); }) &&
         wouldOpBeTriviallyDead(op))
+      return success();
+    if (auto known = dyn_cast<SizedOp>(op)) {
+      accumulate(known.getTangent(), adjoint(known));
+      return success();
+    }
+    if (isZero(op))
       return success();
     if (auto choice = dyn_cast<scf::IfOp>(op))
       return transposeIf(choice);
@@ -122,7 +161,7 @@ private:
     for (Operation &made : llvm::reverse(*block)) {
       if (&made == last)
         break;
-      for (StringRef name : {attr::objects, attr::singular})
+      for (StringRef name : {attr::objects, attr::singular, attr::tagged})
         if (Attribute fact = rule->getAttr(name);
             fact && isa<LoadOp, StoreOp, AccumulateOp, ScaleOp>(made))
           made.setAttr(name, fact);
@@ -161,7 +200,7 @@ private:
     llvm::SetVector<Value> used;
     getUsedValuesDefinedAbove(op->getRegions(), used);
     return llvm::filter_to_vector(used, [&](Value value) {
-      return isLinear(value) && !value.getDefiningOp<arith::ConstantOp>();
+      return isLinear(value) && !matchPattern(value, m_Constant());
     });
   }
 
@@ -199,7 +238,7 @@ private:
       reversed->getRegion(arm).takeBody(draft->getRegion(arm));
       setInsertionPointToEnd(&reversed->getRegion(arm).front());
       scf::YieldOp::create(*this, llvm::map_to_vector(changed, [&](size_t i) {
-        return orZero(after[arm][i], captured[i].getType());
+        return after[arm][i] ? after[arm][i] : zeroLike(captured[i]);
       }));
     }
     draft.erase();
@@ -250,6 +289,7 @@ private:
     setLoc(loop.getLoc());
     auto reversed = ReplayOp::create(*this, ValueRange(keptInits).getTypes(),
                                      tape, keptInits, loop.getScope(), true);
+    inheritLoopKind(loop, reversed);
     reversed.getRegion().takeBody(draft.getRegion());
     draft.erase();
     setInsertionPointAfter(reversed);
@@ -267,6 +307,7 @@ private:
   func::FuncOp source;
   Value tape;
   DenseMap<Value, Value> adjoints;
+  bool lacksSizes = false;
 };
 } // namespace
 

@@ -1,8 +1,7 @@
 // Zero times infinity is zero in a derivative, but testing for it costs time.
 // This drops the tests of each `ad.scale` that cannot matter. A product needs
-//  - both, if a factor may be infinite at a point where the primal is not: at
-//  or
-//    after a singular partial;
+//  - both at or after a singular partial, where a factor may be infinite
+//    though the primal is not;
 //  - the test of the adjoint, if the primal may have discarded the value, whose
 //    partials may then be anything;
 //  - none otherwise, since a partial that is not finite spoils the result too.
@@ -168,6 +167,15 @@ private:
     bool touchesMemory = !isMemoryEffectFree(op);
     bool isInfinite = llvm::any_of(op->getOperands(), isIn(infinite)) ||
                       (singular && singular.getValue()) || isa<RuleCallOp>(op);
+    // What enters or leaves a region may have been anywhere in it.
+    for (Region &region : op->getRegions()) {
+      discarded.insert_range(region.getArguments());
+      if (isInfinite || (touchesMemory && inMemory))
+        infinite.insert_range(region.getArguments());
+      region.walk([&](Operation *inner) {
+        isInfinite |= llvm::any_of(inner->getOperands(), isIn(infinite));
+      });
+    }
     inMemory |= isInfinite && touchesMemory;
     if (isInfinite || (touchesMemory && inMemory))
       infinite.insert_range(op->getResults());

@@ -38,7 +38,7 @@ static LogicalResult linearizeInvoke(RuleBuilder &b, InvokeOp op) {
 }
 
 static void attachTapeRules(MLIRContext *context) {
-  attachConstantRule<TapeReleaseOp, FailOp>(context);
+  attachConstantRule<TapeReleaseOp, TapeTrimOp, WordForgetOp, FailOp>(context);
   // The word at the start of a detached tape is ordinary memory.
   attachRule<TapeCreateOp>(
       context,

@@ -34,10 +34,10 @@ void ad::forEachElement(ImplicitLocOpBuilder &b, ValueRange memrefs,
 }
 
 void ad::fillWithZeros(ImplicitLocOpBuilder &b, Value memref) {
-  TypedAttr zero = b.getZeroAttr(getElementTypeOrSelf(memref));
-  if (!zero)
+  Type element = getElementTypeOrSelf(memref.getType());
+  if (!isFloatLike(element) && !b.getZeroAttr(element))
     return;
-  Value value = arith::ConstantOp::create(b, zero);
+  Value value = createZero(b, b.getLoc(), element);
   forEachElement(b, memref, [&](ValueRange indices) {
     memref::StoreOp::create(b, value, memref, indices);
   });

@@ -7,22 +7,12 @@
 #include "Steps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::ad;
-
-static Value zeroLike(Emitter &b, Value value) {
-  auto tensor = dyn_cast<RankedTensorType>(value.getType());
-  if (!tensor || tensor.hasStaticShape())
-    return b.zero(value.getType());
-  b.getContext()->loadDialect<tensor::TensorDialect>();
-  Value zero = b.zero(tensor.getElementType());
-  return tensor::SplatOp::create(b, zero,
-                                 tensor::getMixedSizes(b, b.getLoc(), value));
-}
 
 /// Whether multiplying by the value can neither hide a zero nor need to.
 static bool isRegularConstant(Value value) {
@@ -32,14 +22,16 @@ static bool isRegularConstant(Value value) {
 }
 
 static LogicalResult lower(ScaleOp op) {
-  if (!isFloatLike(op.getType()) || isa<UnrankedTensorType>(op.getType()))
+  if (!isa<FloatType>(getElementTypeOrSelf(op.getType())) ||
+      isMemoryType(op.getType()) || isa<UnrankedTensorType>(op.getType()))
     return op.emitOpError("cannot multiply values of type ") << op.getType();
   Emitter b(op);
   Value partial = op.getPartial(), tangent = op.getTangent();
   if (!op.getPlain() && !isRegularConstant(partial) &&
       !isRegularConstant(tangent)) {
     // Masking the factors, not the product, leaves it free to fuse with a sum.
-    Value zero = zeroLike(b, partial);
+    Value zero = createZero(b, b.getLoc(), op.getType(),
+                            createDynamicSizes(b, b.getLoc(), partial));
     auto unlessZero = [&](Value factor, Value other) {
       return b.select(
           arith::CmpFOp::create(b, arith::CmpFPredicate::UNE, other, zero),
@@ -124,7 +116,7 @@ LogicalResult mlir::ad::lowerADOps(ModuleOp module) {
             .Case([](GuardOp op) { return lowerGuard(op); })
             .Case([&](InvokeOp op) { return lowerInvoke(op, runtime); })
             .Case<TapeCreateOp, TapeAllocOp, TapeDeferOp, TapeStoreOp,
-                  TapeLoadOp, TapeReleaseOp>(
+                  TapeLoadOp, TapeReleaseOp, TapeTrimOp>(
                 [&](Operation *op) { return lowerTapeOp(op, runtime); })
             .Default(refuse);
     if (failed(result))

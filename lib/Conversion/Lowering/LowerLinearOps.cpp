@@ -94,6 +94,12 @@ static LogicalResult lower(AccumulateOp op) {
   return success();
 }
 
+static LogicalResult lower(SizedOp op) {
+  op.replaceAllUsesWith(op.getTangent());
+  op.erase();
+  return success();
+}
+
 static LogicalResult lower(RequireOp op) {
   Emitter b(op);
   Value broken = b.compare(arith::CmpIPredicate::eq, op.getCondition(),
@@ -122,7 +128,7 @@ LogicalResult mlir::ad::lowerLinearOps(Operation *root) {
   WalkResult result = root->walk([](Operation *op) -> WalkResult {
     op->removeDiscardableAttr(attr::linear);
     return TypeSwitch<Operation *, LogicalResult>(op)
-        .Case<LoadOp, StoreOp, AccumulateOp, RequireOp>(
+        .Case<LoadOp, StoreOp, AccumulateOp, RequireOp, SizedOp>(
             [](auto op) { return lower(op); })
         .Case<CopyOp, MirrorOp>([](auto op) { return lowerBlockOp(op); })
         .Default([](Operation *) { return success(); });

@@ -122,6 +122,15 @@ static LogicalResult lower(TapeReleaseOp op, Runtime &runtime) {
   return success();
 }
 
+static LogicalResult lower(TapeTrimOp op, Runtime &runtime) {
+  Emitter b(op);
+  auto cached =
+      LLVM::CallOp::create(b, runtime.getHelper("__ad_swap_cache"),
+                           ValueRange{LLVM::ZeroOp::create(b, b.ptrType())});
+  LLVM::CallOp::create(b, runtime.getHelper("free"), cached.getResult());
+  return success();
+}
+
 static FailureOr<Type> getDescriptorType(Operation *op, Type memref) {
   Type descriptor;
   if (isa<MemRefType>(memref))
@@ -253,7 +262,8 @@ LogicalResult mlir::ad::lowerTapeOp(Operation *op, Runtime &runtime) {
   LogicalResult result =
       TypeSwitch<Operation *, LogicalResult>(op)
           .Case<TapeCreateOp, TapeAllocOp, TapeDeferOp, TapeStoreOp, TapeLoadOp,
-                TapeReleaseOp>([&](auto op) { return lower(op, runtime); })
+                TapeReleaseOp, TapeTrimOp>(
+              [&](auto op) { return lower(op, runtime); })
           .Default([](Operation *) { return failure(); });
   if (succeeded(result))
     op->erase();
