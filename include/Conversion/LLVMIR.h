@@ -15,6 +15,8 @@ namespace mlir::ad {
 struct LLVMIROptions {
   /// Store every value that the derivative needs; recompute nothing.
   bool tapeEverything = false;
+  /// Compare each request with finite differences when it runs.
+  bool check = false;
   /// Print to standard error: the simplified copies as LLVM IR, the MLIR before
   /// and after differentiation, and the generated LLVM IR.
   bool dumpPrepared = false;

@@ -56,23 +56,27 @@ constexpr Group cFunctions[] = {
            "_ZSt19uncaught_exceptionsv"},
     {First, "__cxa_guard_acquire __cxa_guard_release __cxa_guard_abort"},
     // Time, random numbers and the environment.
-    {None, "clock difftime sleep usleep localtime gmtime ctime rand srand "
-           "random srandom drand48 lrand48 mrand48 srand48 arc4random getenv "
-           "getpid sysconf setlocale __errno_location strerror fegetround "
-           "fesetround feclearexcept fetestexcept feraiseexcept nan nanf nanl "
-           "omp_get_wtime omp_get_thread_num omp_get_num_threads "
-           "omp_get_max_threads"},
+    {None,
+     "clock difftime sleep usleep localtime gmtime ctime rand srand "
+     "random srandom drand48 lrand48 mrand48 srand48 arc4random getenv "
+     "getpid sysconf setlocale __errno_location strerror fegetround "
+     "fesetround fesetenv feupdateenv fesetexceptflag feenableexcept "
+     "fedisableexcept feclearexcept fetestexcept feraiseexcept nan nanf nanl "
+     "omp_get_wtime omp_get_thread_num omp_get_num_threads "
+     "omp_get_max_threads"},
     {First, "time gettimeofday timespec_get mktime rand_r erand48 nrand48 "
-            "jrand48 fegetenv feholdexcept"},
+            "jrand48 fegetenv feholdexcept fegetexceptflag"},
     {Second, "clock_gettime nanosleep getrusage localtime_r gmtime_r"},
     // Text and integers.
     {None, "strlen strnlen wcslen strcmp strncmp strcasecmp strncasecmp "
-           "strcoll strspn strcspn memcmp bcmp strdup strndup atoi atol atoll "
+           "strcoll strspn strcspn memcmp wmemcmp wcscmp bcmp strdup strndup "
+           "atoi atol atoll "
            "atof abs labs llabs div ldiv lldiv toupper tolower isalpha isdigit "
            "isalnum isspace isupper islower ispunct isprint __ctype_b_loc "
            "__ctype_tolower_loc __ctype_toupper_loc"},
     {First, "strcpy strncpy stpcpy strcat strncat strtok __strcpy_chk "
-            "__strncpy_chk __strcat_chk"},
+            "__strncpy_chk __strcat_chk __stpcpy_chk __strncat_chk stpncpy "
+            "strtok_r wcscpy wcsncpy"},
     {Second, "strtod strtof strtold strtol strtoll strtoul strtoull "
              "__isoc23_strtol __isoc23_strtoll __isoc23_strtoul "
              "__isoc23_strtoull"},
@@ -138,8 +142,10 @@ constexpr StringLiteral constMembersOf[] = {
     "St9type_info"};
 
 /// Functions that return null or an address within their first argument.
-constexpr StringLiteral searches[] = {"strchr",  "strrchr", "strstr",
-                                      "strpbrk", "memchr",  "__dynamic_cast"};
+constexpr StringLiteral searches[] = {"strchr",  "strrchr",   "strchrnul",
+                                      "strstr",  "strpbrk",   "memchr",
+                                      "memrchr", "rawmemchr", "memmem",
+                                      "wmemchr", "wcschr",    "__dynamic_cast"};
 
 static std::optional<Written> lookupCFunction(StringRef name) {
   static const llvm::StringMap<Written> table = [] {

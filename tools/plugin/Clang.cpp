@@ -2,7 +2,9 @@
 
 #include "Plugin.h"
 
+#include "clang/AST/ASTMutationListener.h"
 #include "clang/AST/Attr.h"
+#include "clang/AST/Mangle.h"
 #include "clang/Basic/Version.h"
 #include "clang/Frontend/CompilerInstance.h"
 #include "clang/Frontend/FrontendPluginRegistry.h"
@@ -63,6 +65,51 @@ struct EnzymeAttributes : ParsedAttrInfo {
   }
 };
 
+/// Clang drops the annotations of a variable that the file does not define, so
+/// each such variable is registered by its name.
+class InactiveVariables : public ASTConsumer, ASTMutationListener {
+public:
+  explicit InactiveVariables(CompilerInstance &compiler) : compiler(compiler) {}
+
+  ASTMutationListener *GetASTMutationListener() override { return this; }
+
+  void DeclarationMarkedUsed(const Decl *declaration) override {
+    if (const auto *variable = dyn_cast<VarDecl>(declaration);
+        variable && variable->hasGlobalStorage())
+      used.push_back(variable);
+  }
+
+  void HandleTranslationUnit(ASTContext &context) override {
+    auto isInactive = [](const AnnotateAttr *annotation) {
+      return annotation->getAnnotation() == "enzyme_inactive";
+    };
+    for (const VarDecl *variable : used)
+      if (!variable->hasDefinition() && !variable->isTemplated() &&
+          llvm::any_of(
+              variable->getMostRecentDecl()->specific_attrs<AnnotateAttr>(),
+              isInactive))
+        addRegistration(context, ASTNameGenerator(context).getName(variable));
+  }
+
+private:
+  void addRegistration(ASTContext &context, const std::string &symbol) {
+    QualType type =
+        context.getStringLiteralArrayType(context.CharTy, symbol.size());
+    auto *registration = VarDecl::Create(
+        context, context.getTranslationUnitDecl(), {}, {},
+        &context.Idents.get("__enzyme_inactive_global_named_" + symbol), type,
+        nullptr, SC_Static);
+    registration->setInit(
+        StringLiteral::Create(context, symbol, StringLiteralKind::Ordinary,
+                              /*Pascal=*/false, type, SourceLocation()));
+    registration->addAttr(UsedAttr::CreateImplicit(context));
+    compiler.getASTConsumer().HandleTopLevelDecl(DeclGroupRef(registration));
+  }
+
+  CompilerInstance &compiler;
+  SmallVector<const VarDecl *> used;
+};
+
 struct Header {
   StringRef name, text;
 };
@@ -99,7 +146,7 @@ struct Setup : PluginASTAction {
                                  preprocessor.getPredefines());
       addHeaders(compiler);
     }
-    return std::make_unique<ASTConsumer>();
+    return std::make_unique<InactiveVariables>(compiler);
   }
 
   bool ParseArgs(const CompilerInstance &,

@@ -54,6 +54,16 @@ bool layoutsAgree(Type *produced, Type *consumed, const DataLayout &layout) {
   return true;
 }
 
+Type *matchRegisters(Type *type, Type *other) {
+  auto *pair = dyn_cast<StructType>(type);
+  if (!pair || pair->getNumElements() != 2)
+    return type;
+  Type *first = pair->getElementType(0), *second = pair->getElementType(1);
+  bool isMixed = (first->isPointerTy() && second->isFloatingPointTy()) ||
+                 (first->isFloatingPointTy() && second->isPointerTy());
+  return isMixed && other == StructType::get(second, first) ? other : type;
+}
+
 Type *getResultType(const Function &function) {
   if (!function.arg_empty())
     if (Type *type = function.getParamStructRetType(0))
@@ -132,6 +142,16 @@ void HelperBuilder::storeMembers(Value *value, Value *address) {
   for (unsigned index = 0; index < count; ++index)
     storeMembers(CreateExtractValue(value, index),
                  CreateConstInBoundsGEP2_32(type, address, 0, index));
+}
+
+Value *HelperBuilder::reorder(Value *value, Type *type) {
+  if (value->getType() == type)
+    return value;
+  Value *result = PoisonValue::get(type);
+  for (unsigned index : {0, 1})
+    result =
+        CreateInsertValue(result, CreateExtractValue(value, index), 1 - index);
+  return result;
 }
 
 CallInst *HelperBuilder::call(Function *callee, ArrayRef<Value *> arguments) {

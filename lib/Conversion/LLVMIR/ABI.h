@@ -20,6 +20,11 @@ SmallVector<Leaf> getLeaves(Type *type, const DataLayout &layout);
 /// `consumed`. Either may be longer.
 bool layoutsAgree(Type *produced, Type *consumed, const DataLayout &layout);
 
+/// A pointer and a float return in registers of their own, so C cannot tell in
+/// which order a struct has them. Gives such a pair in the order of `other`,
+/// and any other type as it is.
+Type *matchRegisters(Type *type, Type *other);
+
 /// The type that the source function returns, in registers or in memory.
 Type *getResultType(const Function &function);
 
@@ -42,6 +47,8 @@ public:
   Value *at(Value *base, uint64_t offset);
   /// Stores member by member, so that each store has a scalar type.
   void storeMembers(Value *value, Value *address);
+  /// Converts between the two orders of `matchRegisters`.
+  Value *reorder(Value *value, Type *type);
   /// Calls with the callee's own convention.
   CallInst *call(Function *callee, ArrayRef<Value *> arguments);
   /// Returns the values: none as void, several as a struct.

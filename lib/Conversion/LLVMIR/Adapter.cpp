@@ -173,7 +173,7 @@ public:
       outputs.push_back({builder.getPtrTy(), request.tapeInBlock
                                                  ? getTapeOperand()
                                                  : getMember(0)});
-    bool inSlot = resultNeedsSlot(request);
+    bool inSlot = stub.resultInSlot = resultNeedsSlot(request);
     if (inSlot)
       passResultSlot();
     passParameters();
@@ -261,7 +261,9 @@ void AdapterBuilder::layOutMembers() {
   Type *declared = getResultType(*adapter);
   bool inMemory = adapter->hasStructRetAttr();
   if ((inMemory || !call.use_empty()) &&
-      !layoutsAgree(members, declared, layout))
+      !layoutsAgree(members,
+                    inMemory ? declared : matchRegisters(declared, members),
+                    layout))
     (void)lowering.program.error(
         stub.site, "the request gives " + describe(members) +
                        ", but is declared to return " + describe(declared) +
@@ -385,10 +387,12 @@ void AdapterBuilder::returnMembers() {
   if (adapter->getReturnType()->isVoidTy())
     builder.CreateRetVoid();
   else
-    builder.CreateRet(builder.CreateLoad(declared, buffer));
+    builder.CreateRet(builder.reorder(
+        builder.CreateLoad(matchRegisters(declared, members), buffer),
+        declared));
 }
 
-void RequestLowering::lowerDerivative(CallBase &call,
+void RequestLowering::lowerDerivative(CallBase &call, StringRef entryPoint,
                                       ArrayRef<Request> requests) {
   Function *adapter = createAdapter(call);
   HelperBuilder builder(adapter);
@@ -404,6 +408,10 @@ void RequestLowering::lowerDerivative(CallBase &call,
     builder.SetInsertPoint(next);
   }
   AdapterBuilder(*this, builder, call, requests.back()).emit();
+  countOrderIn(*adapter);
+  if (program.options.phase == Options::Phase::BeforeLink)
+    program.repeats.push_back(
+        {adapter, createRepeat(program, call, *adapter, entryPoint, requests)});
   redirect(call, adapter);
 }
 
@@ -432,6 +440,12 @@ void RequestLowering::lowerFreeCaches(CallBase &call) {
   builder.SetInsertPoint(done);
   returnZero(builder);
   redirect(call, adapter);
+}
+
+/// The attribute tells a later LTO link.
+static void markInactive(Program &program, Function &adapter) {
+  program.annotations[&adapter].inactive = true;
+  adapter.addFnAttr("enzyme_inactive");
 }
 
 LogicalResult RequestLowering::lowerInactiveCall(CallBase &call,
@@ -463,7 +477,7 @@ LogicalResult RequestLowering::lowerInactiveCall(CallBase &call,
     returnZero(builder);
   else
     builder.CreateRet(result);
-  program.annotations[adapter].inactive = true;
+  markInactive(program, *adapter);
   redirect(call, adapter);
   return success();
 }
@@ -471,7 +485,7 @@ LogicalResult RequestLowering::lowerInactiveCall(CallBase &call,
 void RequestLowering::lowerStopGradient(CallBase &call) {
   Function *adapter = createAdapter(call);
   HelperBuilder(adapter).CreateRet(adapter->getArg(0));
-  program.annotations[adapter].inactive = true;
+  markInactive(program, *adapter);
   redirect(call, adapter);
 }
 

@@ -28,6 +28,7 @@ static StringRef getRegistrationKind(const GlobalVariable &global) {
 bool isRegistration(const GlobalVariable &global) {
   return global.getName().starts_with("llvm.") ||
          global.getName().starts_with(twinTableName) ||
+         global.getName().starts_with(repeatSlotName) ||
          !getRegistrationKind(global).empty();
 }
 
@@ -67,6 +68,14 @@ static StringRef readRegistration(Program &program, StringRef kind,
   auto &annotations = program.annotations;
   if (kind.starts_with("__enzyme_inactive")) {
     for (Constant *entry : entries) {
+      // The Clang plugin names the variables that a file only declares.
+      if (auto *name = dyn_cast<ConstantDataArray>(entry);
+          name && name->isCString()) {
+        if (GlobalValue *symbol =
+                program.module.getNamedValue(name->getAsCString()))
+          annotations[symbol].inactive = true;
+        continue;
+      }
       if (!isa<GlobalValue>(entry))
         return "the address of a function or global";
       annotations[cast<GlobalValue>(entry)].inactive = true;

@@ -27,16 +27,20 @@ mlir_ad_sources(
   CustomRules.cpp
   Diagnostics.cpp
   Import.cpp
+  Intrinsics.cpp
   LinkBack.cpp
   LinkInputs.cpp
   LinkTime.cpp
   LLVMIR.cpp
   Loops.cpp
   Models.cpp
+  Orders.cpp
   Parse.cpp
   Prepare.cpp
   Program.cpp
+  Repeats.cpp
   Requests.cpp
   Simplify.cpp
+  StructRules.cpp
   Trace.cpp
   Variadic.cpp)

@@ -152,7 +152,8 @@ Value *RuleAdapter::callRule(HelperBuilder &builder, Function &rule,
       map_to_vector(arguments, [](Value *value) { return value->getType(); });
   ArrayRef<Type *> own = getOwnParameters(rule, function);
   bool inMemory = own.size() != rule.arg_size();
-  Type *declared = inMemory ? getResultType(rule) : rule.getReturnType();
+  Type *declared = inMemory ? getResultType(rule)
+                            : matchRegisters(rule.getReturnType(), gives);
   Value *slot = builder.createSlot(gives, declared);
 
   SmallVector<Leaf> needed = getLeaves(gives, layout);
@@ -173,7 +174,7 @@ Value *RuleAdapter::callRule(HelperBuilder &builder, Function &rule,
     arguments.insert(arguments.begin(), slot);
   Value *value = builder.call(&rule, arguments);
   if (!value->getType()->isVoidTy())
-    builder.storeMembers(value, slot);
+    builder.storeMembers(builder.reorder(value, declared), slot);
   return slot;
 }
 
@@ -294,11 +295,11 @@ NormalRules adaptCustomRules(Program &program, Function &function) {
   NormalRules rules;
   if (!given.forward && !given.reverse && !given.splitForward)
     return rules;
-  if (function.getReturnType()->isAggregateType() || function.isVarArg()) {
+  if (function.isVarArg()) {
     (void)program.error({&function},
                         "'" + getSourceName(function) +
-                            "' has a custom rule, so it cannot be variadic or "
-                            "return a struct; pass a pointer to the result");
+                            "' has a custom rule, so it cannot be variadic; "
+                            "give the rule to a function that calls it");
     return rules;
   }
   RuleAdapter adapter(program, function);

@@ -30,7 +30,9 @@ static LogicalResult verify(Program &program, Module &module, StringRef what) {
 static mlir::OwningOpRef<mlir::ModuleOp>
 prepareAndImport(Program &program, Prepared &prepared,
                  mlir::MLIRContext &context) {
+  wrapStructRules(program);
   prepared = prepare(program);
+  expandIntrinsics(*prepared.module);
   if (program.options.dumpPrepared)
     errs() << *prepared.module;
   if (program.hadError || failed(verify(program, *prepared.module, "prepared")))
@@ -107,6 +109,8 @@ static LogicalResult resolveRequests(Program &program) {
 
 static LogicalResult run(Program &program) {
   bool beforeLink = program.options.phase == Options::Phase::BeforeLink;
+  if (!beforeLink)
+    takeRepeats(program.module);
   bool resolves = hasRequests(program.module);
   if (resolves || beforeLink)
     collectAnnotations(program);
@@ -121,8 +125,10 @@ static LogicalResult run(Program &program) {
   program.eraseUnusedHelpers();
   if (resolves)
     defineMarkers(program.module);
-  if (beforeLink)
+  if (beforeLink) {
+    offerRepeats(program);
     keepUntilLink(program);
+  }
   return success();
 }
 

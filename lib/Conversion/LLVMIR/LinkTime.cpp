@@ -64,7 +64,7 @@ void keepUntilLink(Program &program) {
       function->removeFnAttr(Attribute::AlwaysInline);
   }
   // If the linker lacks the plugin, its own error then says what to add.
-  if (hasRequests(module))
+  if (program.repeats.empty() && hasRequests(module))
     entries.append(
         2, module.getOrInsertGlobal("derivatives need the linker flag "
                                     "-Wl,--load-pass-plugin=ADPlugin.so",

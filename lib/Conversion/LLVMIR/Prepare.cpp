@@ -76,6 +76,8 @@ static bool hasAsmGoto(Function &function) {
 
 /// The function to copy in place of `original`, or null to leave a declaration.
 Function *Preparer::getBody(Function &original) {
+  if (Function *body = program.annotations.lookup(&original).body)
+    return body;
   if (program.annotations.lookup(&original).replacesBody() ||
       isLibraryFunction(original))
     return nullptr;
@@ -329,6 +331,10 @@ void Preparer::describe(GlobalValue &declaration) {
     linkSymbol(declaration, attr::forwardRule, rules.forward);
     linkSymbol(declaration, attr::augmentRule, rules.augment);
     linkSymbol(declaration, attr::reverseRule, rules.reverse);
+    // The checking mode watches which memory the function itself uses.
+    if (program.options.check && annotation.replacesBody() &&
+        !function->isDeclaration() && !function->isVarArg())
+      linkSymbol(declaration, attr::body, function);
     if (!annotation.replacesBody() && !isLibraryFunction(*function) &&
         !getBody(*function))
       facts.strings.push_back(

@@ -46,6 +46,8 @@ struct Stub {
   SmallVector<Activity> arguments, results;
   unsigned width = 1;
   bool keepTape = false;
+  /// Whether the root's first argument is the address of the result.
+  bool resultInSlot = false;
 };
 
 /// What the user has said about a function or global.
@@ -55,6 +57,8 @@ struct Annotation {
   /// Custom rules, with Enzyme's signatures.
   Function *forward = nullptr, *augment = nullptr, *reverse = nullptr;
   Function *splitAugment = nullptr, *splitForward = nullptr;
+  /// A helper to differentiate in place of the function's own body.
+  Function *body = nullptr;
 
   /// Whether something else stands in for the derivative of the body.
   bool replacesBody() const {
@@ -91,6 +95,10 @@ struct Program {
   /// Under LTO: the unoptimised twin of each function, and all the twins.
   DenseMap<Function *, Function *> twinOf;
   SmallPtrSet<Function *, 8> twins;
+  /// Before an LTO link: the adapter of each request, and its repeat.
+  SmallVector<std::pair<WeakVH, Function *>> repeats;
+  /// Saves the module as it arrived, and says how to replay it.
+  std::function<std::string()> saveReproducer;
   bool hadError = false;
 
 private:
@@ -131,6 +139,12 @@ LogicalResult checkNothingWasInlined(Program &program);
 void checkNothingWasDropped(Program &program);
 inline constexpr StringLiteral twinTableName = "ad.twins";
 
+/// Before a full LTO link: lets it resolve the finished requests again, with
+/// the rules of all files. `takeRepeats` brings those requests back.
+void offerRepeats(Program &program);
+void takeRepeats(Module &module);
+inline constexpr StringLiteral repeatSlotName = "ad.repeat";
+
 /// Replaces each call of an entry point; derivatives become calls of stubs.
 LogicalResult lowerRequests(Program &program);
 
@@ -142,6 +156,13 @@ struct NormalRules {
   Function *forward = nullptr, *augment = nullptr, *reverse = nullptr;
 };
 NormalRules adaptCustomRules(Program &program, Function &function);
+
+/// Rewrites the rules of functions that return structs to store them instead.
+void wrapStructRules(Program &program);
+
+/// In prepared copies: makes strict floating point plain, and gathers and
+/// scatters scalar.
+void expandIntrinsics(Module &module);
 
 /// Moves the code that the stubs need from `generated` into the user's module.
 /// `originals` says which of its symbols each declaration stands for.

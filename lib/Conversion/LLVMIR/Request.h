@@ -68,13 +68,23 @@ SmallVector<Function *> traceFunctions(Value *value);
 /// Matches the operands of `call` with the parameters of `callee`.
 Expected<Request> parseRequest(CallBase &call, Mode mode, Function &callee);
 
+/// A function with the signature of `adapter` that makes the request of `call`.
+Function *createRepeat(Program &program, CallBase &call, Function &adapter,
+                       StringRef entryPoint, ArrayRef<Request> requests);
+
+/// Computes the value of a call of `__enzyme_iter`, before it.
+Value *createIterationCount(CallBase &call);
+/// Makes the request in `adapter` count for those values.
+void countOrderIn(Function &adapter);
+
 /// Makes `call` call a helper that converts between its operands and a stub.
 /// There is a request for each function that the call may name.
 class RequestLowering {
 public:
   explicit RequestLowering(Program &program) : program(program) {}
 
-  void lowerDerivative(CallBase &call, ArrayRef<Request> requests);
+  void lowerDerivative(CallBase &call, StringRef entryPoint,
+                       ArrayRef<Request> requests);
   void lowerFreeCaches(CallBase &call);
   LogicalResult lowerInactiveCall(CallBase &call, Function &callee);
   /// The call gives its operand, with derivative zero.

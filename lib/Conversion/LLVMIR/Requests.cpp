@@ -15,6 +15,7 @@ enum class Kind {
   CallInactive,
   StopGradient,
   TapeSize,
+  IterationCount,
   /// Gives its first operand, if it has a result: a hint that we do not need.
   Hint,
   Refused,
@@ -41,7 +42,7 @@ constexpr EntryPoint entryPoints[] = {
     {"__enzyme_float", Kind::Hint},
     {"__enzyme_integer", Kind::Hint},
     {"__enzyme_pointer", Kind::Hint},
-    {"__enzyme_iter", Kind::Refused},
+    {"__enzyme_iter", Kind::IterationCount},
     {"__enzyme_batch", Kind::Refused},
     {"__enzyme_error_estimate", Kind::Refused},
     {"__enzyme_truncate", Kind::Refused},
@@ -156,6 +157,11 @@ bool needsOtherFiles(Program &program) {
 static void foldValues(Program &program) {
   for (auto [call, entry] : findEntryCalls(program.module)) {
     Type *type = call->getType();
+    if (entry->kind == Kind::IterationCount && type->isIntegerTy() &&
+        call->arg_size() == 2 && all_of(call->args(), [](Value *operand) {
+          return operand->getType()->isIntegerTy();
+        }))
+      replaceCall(call, createIterationCount(*call));
     if (entry->kind != Kind::TapeSize && entry->kind != Kind::Hint)
       continue;
     if (call->use_empty())
@@ -179,7 +185,7 @@ static LogicalResult lower(Program &program, RequestLowering &lowering,
     auto requests = parse(found);
     if (!requests)
       return program.error(site, toString(requests.takeError()));
-    lowering.lowerDerivative(call, *requests);
+    lowering.lowerDerivative(call, name, *requests);
     return success();
   }
   case Kind::CallInactive: {
@@ -202,6 +208,8 @@ static LogicalResult lower(Program &program, RequestLowering &lowering,
     return success();
   case Kind::TapeSize:
     return program.error(site, name + " must return an integer");
+  case Kind::IterationCount:
+    return program.error(site, name + " takes two integers and returns one");
   case Kind::Hint:
     return program.error(site,
                          name + " must return the type of its first argument");
