@@ -18,6 +18,8 @@ struct Contents {
   bool visible = false;
   /// The object holds more than integers.
   bool structured = false;
+  /// The reverse sweep notes the widths of the adjoints here.
+  bool tagged = false;
 };
 
 /// The tangents in a block of memory, in the form that `ad.copy` takes.
@@ -34,6 +36,8 @@ struct BlockLayout {
   /// Nothing is known of the block, which may end in half a word: a float, if
   /// anything.
   bool mayEndInFloat = false;
+  /// Some fields are words of either width.
+  bool hasWords = false;
 };
 
 /// An op that cannot be differentiated.
@@ -90,9 +94,13 @@ public:
   SmallVector<int32_t> shadowObjects(Value memory) const;
   /// Whether the word at `memory` may be a pointer that has a shadow.
   bool holdsShadowedPointer(Value memory) const;
-  /// Fails if the block holds floats that cannot be told apart at run time.
+  /// Fails if the block holds things that cannot be told apart at run time.
   FailureOr<BlockLayout> layout(Value target, Value source,
                                 std::optional<int64_t> bytes) const;
+  FailureOr<BlockLayout> layout(const Cell *target, const Cell *source,
+                                int64_t bytes) const;
+  /// Whether the shadow that `memory` leads to has its widths noted.
+  bool isTagged(Value memory) const;
   /// Whether the memory that the load reads lasts, unchanged, until the request
   /// returns.
   bool isReloadable(Operation *load, Value memory) const;
@@ -109,6 +117,7 @@ private:
   void seedArguments(ArrayRef<Activity> arguments);
   void assignShadows(ArrayRef<Activity> results);
   void findRetained();
+  void findTagged();
   void findInvolvedOps();
   void findLastWrites();
 
@@ -122,6 +131,9 @@ private:
 /// Reports each active value with its reasons, and what each shadowed object
 /// holds.
 void emitActivityRemarks(const ActivityAnalysis &analysis);
+
+/// Sets `Cell::eitherWidth`, once objects have their shadows.
+void findEitherWidths(FlowGraph &graph);
 
 /// Finds the ops through which a derivative would be lost.
 DenseMap<Operation *, Problem> findProblems(FlowGraph &graph,

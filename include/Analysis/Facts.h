@@ -61,7 +61,7 @@ struct Cell {
   /// It belongs to inactive code, and is never varied.
   bool frozen = false;
 
-  /// Eight bytes that are an active f64 at some times and f32 at others.
+  /// It holds active f64 at some times and f32 at others.
   bool eitherWidth = false;
 
   /// An integer that is cast from or to a pointer, or a copy of one. Arithmetic
@@ -93,6 +93,8 @@ struct Cell {
   /// The one kind of float that it holds; none or several if that is unclear.
   Kinds floatKind() const;
   bool isActive() const { return varied & floatKind(); }
+  /// Whether its tangent is a word; see `ad.word.cast`.
+  bool isWord() const;
   bool hasShadow() const;
 };
 

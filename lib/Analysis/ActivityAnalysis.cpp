@@ -77,6 +77,8 @@ ActivityAnalysis::ActivityAnalysis(func::FuncOp root,
   graph.numberOps();
   findActiveData(graph);
   assignShadows(results);
+  findEitherWidths(graph);
+  findTagged();
   if (hasWindows)
     findRetained();
   problems = findProblems(graph, results);
@@ -188,6 +190,37 @@ void ActivityAnalysis::findRetained() {
                   std::exchange(target.object->retained, spreads) != spreads;
       }
     }
+}
+
+void ActivityAnalysis::findTagged() {
+  auto tag = [](const Cell *pointer) {
+    for (const Target &target : pointer->targets)
+      target.object->tagged = true;
+  };
+  bool hasNarrow = llvm::any_of(graph.edges, [](const Edge &edge) {
+    return edge.to && edge.to->varied && (edge.to->kinds & kinds::F32);
+  });
+  for (const Edge &edge : graph.edges) {
+    if (edge.kind == Edge::Load && edge.to->eitherWidth)
+      tag(edge.from);
+    if (edge.kind == Edge::Store && edge.from->eitherWidth)
+      tag(edge.to);
+    if (edge.kind != Edge::CopyMemory || !hasNarrow || !edge.to->hasShadow() ||
+        edge.size == 0)
+      continue;
+    FailureOr<BlockLayout> block = layout(edge.to, edge.from, edge.size);
+    if (succeeded(block) && block->hasWords) {
+      tag(edge.from);
+      tag(edge.to);
+    }
+  }
+}
+
+bool ActivityAnalysis::isTagged(Value memory) const {
+  const Cell *cell = graph.find(memory);
+  return cell && llvm::any_of(cell->targets, [](const Target &target) {
+           return target.object->tagged;
+         });
 }
 
 bool ActivityAnalysis::isRetained(Value memory) const {
@@ -330,6 +363,8 @@ Type ActivityAnalysis::tangentType(Value value) const {
   const Cell *cell = graph.find(value);
   if (!cell || !cell->isActive() || isa<BaseMemRefType>(value.getType()))
     return {};
+  if (cell->isWord())
+    return getWordType(value.getContext());
   Kinds kind = cell->floatKind();
   if (kind && kind == kinds::of(value.getType()))
     return value.getType();
@@ -401,6 +436,7 @@ Contents ActivityAnalysis::contents(Value memory, Type accessed) const {
     if (!object.shadowed || !own)
       continue;
     found.visible |= object.escapes;
+    found.tagged |= object.tagged;
     found.structured |= llvm::any_of(
         object.slots, [](const Slot &slot) { return slot.cell.kinds != 0; });
     for (const Slot *other : own->overlapping) {

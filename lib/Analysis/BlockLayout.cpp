@@ -18,16 +18,19 @@ struct Evidence {
   int64_t size;
   Kinds floats;
   bool pointer;
+  /// An integer shorter than a word, at a place that is surely its own.
+  bool count;
 };
 
 /// What starts at, or covers, one byte of the period.
 struct Byte {
   Kinds starts = 0;
-  bool pointer = false, accessed = false;
+  bool pointer = false, count = false, accessed = false;
 };
 
 /// The codes of `ad.copy`, beside float widths.
-constexpr int64_t mixedWord = 1, unknownWord = 0;
+constexpr int64_t unknownWord = 0, mixedWord = 1, eitherWord = 2,
+                  mixedEitherWord = 3;
 } // namespace
 
 static int64_t storageSize(Kinds kind) {
@@ -63,7 +66,9 @@ static void collect(const Cell *pointer, int64_t size,
         inside = Offsets::multiples(element);
       if (inside.meets(1 - slot.cell.size, size - 1))
         evidence.push_back({inside.within(1 - slot.cell.size, size - 1),
-                            slot.cell.size, floats, isPointer});
+                            slot.cell.size, floats, isPointer,
+                            slot.cell.size < 8 && !slot.cell.computedKinds &&
+                                slot.offsets.stride != slot.cell.size});
     }
   }
 }
@@ -73,8 +78,8 @@ static int64_t findPeriod(ArrayRef<Evidence> evidence) {
   int64_t period = 0, extent = 8;
   bool uniform = !evidence.empty();
   for (const Evidence &each : evidence) {
-    uniform &=
-        each.floats && each.floats == evidence.front().floats && !each.pointer;
+    uniform &= llvm::has_single_bit(each.floats) &&
+               each.floats == evidence.front().floats && !each.pointer;
     if (each.offsets.isExact())
       extent = std::max(extent, each.offsets.phase + each.size);
     else if (period <= maxPeriod)
@@ -104,6 +109,7 @@ static void paint(const Evidence &each, bool repeats,
         continue;
       bytes[at].accessed = true;
       bytes[at].pointer |= each.pointer;
+      bytes[at].count |= each.count;
       for (Kinds kind = 1; kind < kinds::Pointer; kind <<= 1)
         if ((each.floats & kind) && i % storageSize(kind) == 0)
           bytes[at].starts |= kind;
@@ -131,49 +137,79 @@ static void addField(BlockLayout &layout, int64_t offset, int64_t size,
   layout.fields.append({offset, 1, code});
 }
 
-FailureOr<BlockLayout>
-ActivityAnalysis::layout(Value target, Value source,
-                         std::optional<int64_t> size) const {
-  SmallVector<Evidence> evidence;
-  bool hasUntyped = false;
-  int64_t extent = size.value_or(Offsets::limit);
-  collect(graph.find(target), extent, evidence, hasUntyped);
-  if (source)
-    collect(graph.find(source), extent, evidence, hasUntyped);
+static bool hasPointer(ArrayRef<Byte> bytes) {
+  return llvm::any_of(bytes, [](const Byte &byte) { return byte.pointer; });
+}
 
-  BlockLayout layout;
-  bool repeats = extent > maxPeriod;
-  layout.period = repeats ? findPeriod(evidence) : extent;
-  layout.mayEndInFloat = repeats && hasUntyped && evidence.empty();
-  SmallVector<Byte> bytes(layout.period);
-  for (const Evidence &each : evidence)
-    paint(each, repeats, bytes);
+/// The floats that start in an aligned word, if they are f32 and f64 in their
+/// places; else none.
+static Kinds widthsOfWord(ArrayRef<Byte> word) {
+  Kinds all = 0;
+  for (auto [i, byte] : llvm::enumerate(word)) {
+    Kinds allowed = i == 0 ? kinds::F32 | kinds::F64 : i == 4 ? kinds::F32 : 0;
+    if (byte.starts & ~allowed)
+      return 0;
+    all |= byte.starts;
+  }
+  return word.size() == 8 ? all : 0;
+}
 
+/// Whether pointers and f32 share bytes that `mirrorsFields` cannot serve.
+static bool needsWords(ArrayRef<Byte> bytes, bool isVisible) {
+  for (size_t at = 0; at + 8 <= bytes.size(); at += 8) {
+    Kinds widths = widthsOfWord(bytes.slice(at, 8));
+    if ((widths & kinds::F32) &&
+        ((widths & kinds::F64) ||
+         (isVisible && hasPointer(bytes.slice(at, 8)))))
+      return true;
+  }
+  return false;
+}
+
+/// Adds the float that starts at `at`, and returns its size.
+static FailureOr<int64_t> addFloat(BlockLayout &layout, ArrayRef<Byte> rest,
+                                   int64_t at) {
+  Kinds kind = rest.front().starts;
+  int64_t size = storageSize(kind);
+  ArrayRef<Byte> element = rest.take_front(size);
+  if (!llvm::has_single_bit(kind) || kind == kinds::BF16 ||
+      llvm::any_of(element.drop_front(),
+                   [](const Byte &byte) { return byte.starts; }))
+    return failure();
+  bool mixed = hasPointer(element);
+  layout.mirrorsFields |= mixed && kind != kinds::F64;
+  layout.needsMirror |= mixed;
+  if (at + size <= layout.period)
+    addField(layout, at, size,
+             mixed && kind == kinds::F64 ? mixedWord : widthCode(kind));
+  return size;
+}
+
+static LogicalResult addFields(BlockLayout &layout, ArrayRef<Byte> bytes,
+                               bool hasUntyped, bool isVisible) {
+  layout.hasWords = needsWords(bytes, isVisible);
   for (int64_t at = 0; at < layout.period;) {
-    ArrayRef<Byte> rest = ArrayRef(bytes).drop_front(at);
+    ArrayRef<Byte> rest = bytes.drop_front(at), word = rest.take_front(8);
     auto isFree = [&](int64_t count) {
       return at % count == 0 && rest.size() >= static_cast<size_t>(count) &&
              llvm::none_of(rest.take_front(count),
                            [](const Byte &byte) { return byte.accessed; });
     };
-    Kinds kind = rest.front().starts;
+    Kinds widths = layout.hasWords && at % 8 == 0 ? widthsOfWord(word) : 0;
+    bool mixed = hasPointer(word);
     int64_t step = 1;
-    if (kind) {
-      step = storageSize(kind);
-      ArrayRef<Byte> element = rest.take_front(step);
-      bool mixed =
-          llvm::any_of(element, [](const Byte &byte) { return byte.pointer; });
-      bool clashes = !llvm::has_single_bit(kind) || kind == kinds::BF16 ||
-                     llvm::any_of(element.drop_front(),
-                                  [](const Byte &byte) { return byte.starts; });
-      if (clashes)
+    if ((widths & kinds::F32) && (mixed || (widths & kinds::F64))) {
+      // In the caller's shadow, a count above an f32 would look like an
+      // address.
+      if (mixed && isVisible && word[4].count)
         return failure();
-      layout.mirrorsFields |= mixed && kind != kinds::F64;
-
-      if (at + step <= layout.period)
-        addField(layout, at, step,
-                 mixed && kind == kinds::F64 ? mixedWord : widthCode(kind));
+      addField(layout, at, step = 8, mixed ? mixedEitherWord : eitherWord);
       layout.needsMirror |= mixed;
+    } else if (rest.front().starts) {
+      FailureOr<int64_t> size = addFloat(layout, rest, at);
+      if (failed(size))
+        return failure();
+      step = *size;
     } else if (hasUntyped && isFree(8)) {
       addField(layout, at, step = 8, unknownWord);
       layout.needsMirror = true;
@@ -185,13 +221,40 @@ ActivityAnalysis::layout(Value target, Value source,
     }
     at += step;
   }
-  auto isVisible = [&](Value memory) {
-    return memory &&
-           llvm::any_of(graph.find(memory)->targets, [](const Target &each) {
+  return failure(layout.mirrorsFields && (isVisible || layout.hasWords));
+}
+
+FailureOr<BlockLayout> ActivityAnalysis::layout(const Cell *target,
+                                                const Cell *source,
+                                                int64_t extent) const {
+  SmallVector<Evidence> evidence;
+  bool hasUntyped = false;
+  collect(target, extent, evidence, hasUntyped);
+  collect(source, extent, evidence, hasUntyped);
+
+  BlockLayout layout;
+  bool repeats = extent > maxPeriod;
+  layout.period = repeats ? findPeriod(evidence) : extent;
+  layout.mayEndInFloat = repeats && hasUntyped && evidence.empty();
+  SmallVector<Byte> bytes(layout.period);
+  for (const Evidence &each : evidence)
+    paint(each, repeats, bytes);
+  auto isVisible = [](const Cell *pointer) {
+    return pointer && llvm::any_of(pointer->targets, [](const Target &each) {
              return each.object->shadowed && each.object->escapes;
            });
   };
-  if (layout.mirrorsFields && (isVisible(target) || isVisible(source)))
+  if (failed(addFields(layout, bytes, hasUntyped,
+                       isVisible(target) || isVisible(source))))
     return failure();
+  // A block of f32 may end in the middle of a word.
+  layout.mayEndInFloat |= repeats && layout.hasWords;
   return layout;
+}
+
+FailureOr<BlockLayout>
+ActivityAnalysis::layout(Value target, Value source,
+                         std::optional<int64_t> size) const {
+  return layout(graph.find(target), source ? graph.find(source) : nullptr,
+                size.value_or(Offsets::limit));
 }

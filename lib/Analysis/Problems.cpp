@@ -109,7 +109,8 @@ private:
     Cell &to = *edge.to;
     bool isIdiom =
         from.isActive() && to.isActive() &&
-        (edge.move.idiomWidths & (from.floatKind() == kinds::F32 ? 32 : 64));
+        (edge.move.idiomWidths &
+         ((from.eitherWidth ? to : from).floatKind() == kinds::F32 ? 32 : 64));
     uint64_t bits = from.scrambled;
     if (from.floatBits && !isIdiom)
       bits |= mantissaBits(from);
@@ -345,6 +346,13 @@ private:
     forSlots(*edge.to, value.size, [&](Object &object, Slot &own) {
       if (object.origin == Origin::Duplicated)
         reportDropped(value);
+      if (object.shadowed && value.isActive() && !value.isWord() &&
+          (value.eitherWidth || !llvm::has_single_bit(value.floatKind())))
+        report(edge.op,
+               {"this value copies floats of more than one width, "
+                "and their derivatives cannot be told apart; copy them "
+                "under their own type, or with memcpy",
+                &value});
       if (kinds::of(value.type) || !object.shadowed)
         return;
       if (isa<LLVM::StoreOp>(edge.op) && isSwappedByte(edge.op->getOperand(0)))
@@ -357,12 +365,6 @@ private:
              "itself (bytes or narrow integers); move it whole or with memcpy, "
              "and change its bits through an integer of its own size",
              value.varied ? &value : nullptr});
-      if (value.isActive() && !llvm::has_single_bit(value.floatKind()))
-        report(edge.op,
-               {"this integer copies floats of more than one width, "
-                "and their derivatives cannot be told apart; copy them "
-                "under their own type",
-                &value});
     });
   }
 

@@ -56,6 +56,14 @@ private:
     varyAs(from, to, reason, as);
   }
 
+  /// Eight bytes of any type may be a container for floats of either width.
+  void carry(const Cell &from, Cell &to, Operation *reason,
+             bool surely = true) {
+    vary(from, to, reason, surely);
+    if (surely && to.size == 8)
+      varyAs(from, to, reason, from.varied & to.computedKinds);
+  }
+
   /// Marks both if either is an address in an integer.
   void linkAddresses(Cell &left, Cell &right) {
     auto isInteger = [](const Cell &cell) {
@@ -125,7 +133,7 @@ private:
           passTargets(other->cell, value);
         bool surely = other == own || own->coincides(*other);
         if (allowed & kinds::Floats)
-          vary(other->cell, value, edge.op, surely && holdsActiveData(*other));
+          carry(other->cell, value, edge.op, surely && holdsActiveData(*other));
         if (surely && other->holdsPointerType && !kinds::of(value.type))
           changed |= !std::exchange(value.integerAddress, true);
         if (other->cell.integerAddress && surely)
@@ -303,7 +311,7 @@ private:
       passKinds(*edge.to, *edge.from);
       passTargets(*edge.from, *edge.to);
       linkAddresses(*edge.from, *edge.to);
-      return vary(*edge.from, *edge.to, edge.op);
+      return carry(*edge.from, *edge.to, edge.op);
     case Edge::Bits:
       return moveBits(edge);
     case Edge::Offset:

@@ -123,7 +123,7 @@ public:
   }
 
   void finish() {
-    if (request.op->hasAttr(attr::tagged) && isa<ReverseOp>(request.op))
+    if (request.op->hasAttr(attr::tagged) && !isa<RecordOp>(request.op))
       WordForgetOp::create(b);
     closeWindows();
     request.op->replaceAllUsesWith(outputs);

@@ -88,7 +88,8 @@ static std::optional<SmallVector<Access>> findAccesses(scf::ForOp loop) {
     if (op.getNumRegions() == 0 &&
         (isMemoryEffectFree(&op) || isa<LLVM::LoadOp>(op)))
       continue;
-    if (!isa<LoadOp, StoreOp, AccumulateOp>(op) || op.getAttr("mixed"))
+    if (!isa<LoadOp, StoreOp, AccumulateOp>(op) || op.getAttr("mixed") ||
+        op.hasAttr(attr::tagged))
       return std::nullopt;
     bool reads = isa<LoadOp>(op);
     Access access{&op, op.getOperand(reads ? 0 : 1)};

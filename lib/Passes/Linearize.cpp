@@ -59,15 +59,40 @@ Value Linearizer::shadow(Value value) {
   return known ? known : primal(value);
 }
 
+/// An op that computes with a word knows which width it holds.
+Type Linearizer::tangentType(Value value) {
+  Type type = analysis.tangentType(value);
+  if (!type || !isWordType(type) || !current || current->getNumRegions() ||
+      isa<LLVM::StoreOp>(current) ||
+      current->hasTrait<OpTrait::IsTerminator>() ||
+      analysis.getGraph().callees.contains(current))
+    return type;
+  Type made = current->getNumResults() == 1
+                  ? analysis.tangentType(current->getResult(0))
+                  : Type();
+  if (made && isWordType(made))
+    return type;
+  bool isNarrow = isFloatLike(value.getType())
+                      ? !value.getType().isF64()
+                      : made && getElementTypeOrSelf(made).isF32();
+  return isNarrow ? VectorType::get(2, getF32Type()) : Type(getF64Type());
+}
+
+/// Whether a tangent can be regrouped as `type`.
+static bool haveSameWidth(Type type, Value tangent) {
+  return isWordType(type) || isWordType(tangent.getType()) ||
+         getElementTypeOrSelf(type) == getElementTypeOrSelf(tangent);
+}
+
 SmallVector<Value> Linearizer::sizesOf(Value value) {
   return createDynamicSizes(*this, getLoc(), primal(value));
 }
 
 void Linearizer::setTangent(Value value, Value tangent) {
-  Type type = tangentType(value);
+  Type type = analysis.tangentType(value);
   if (!tangent || !type)
     return;
-  if (getElementTypeOrSelf(type) != getElementTypeOrSelf(tangent))
+  if (!haveSameWidth(type, tangent))
     hasFailed |= failed(refuse(
         "the bits of an active float are reinterpreted as a float of another "
         "width, which has no derivative; convert the value instead"));
@@ -85,7 +110,7 @@ Companions Linearizer::companions(ValueRange values) {
       shape.types.append(width, value.getType());
     }
   for (auto [i, value] : llvm::enumerate(values))
-    if (Type type = tangentType(value)) {
+    if (Type type = analysis.tangentType(value)) {
       shape.active.emplace_back(i, type);
       shape.types.append(width, type);
       shape.tangents += width;
@@ -103,8 +128,8 @@ SmallVector<Value> Linearizer::gather(ValueRange values,
       built.push_back(shadow(values[i]));
   for (auto [i, type] : shape.active)
     for (lane = 0; lane < whole.request.width; ++lane) {
-      Value known = tangent(values[i]);
-      if (known && getElementTypeOrSelf(known) != getElementTypeOrSelf(type)) {
+      Value known = tangents.lookup({values[i], lane});
+      if (known && !haveSameWidth(type, known)) {
         hasFailed |= failed(refuse(
             "one value holds active floats of different widths here; keep them "
             "in variables of their own types"));
@@ -270,6 +295,7 @@ namespace {
 struct Linearized {
   func::FuncOp derivative;
   ArrayAttr globalShadows, windows;
+  bool notesWidths;
 };
 } // namespace
 
@@ -296,7 +322,8 @@ linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
     shadows.push_back(shadow);
   return Linearized{whole.functions[root].derivative,
                     ArrayAttr::get(root.getContext(), shadows),
-                    ArrayAttr::get(root.getContext(), whole.windows)};
+                    ArrayAttr::get(root.getContext(), whole.windows),
+                    whole.notesWidths};
 }
 
 LogicalResult ad::linearizeRequests(ModuleOp module) {
@@ -314,7 +341,9 @@ LogicalResult ad::linearizeRequests(ModuleOp module) {
       anyFailed = true;
       continue;
     }
-    auto [derivative, shadows, windows] = *made[root];
+    auto [derivative, shadows, windows, notesWidths] = *made[root];
+    if (notesWidths)
+      setFlag(request.op, attr::tagged);
     request.op->setAttr(windowListName, windows);
     request.op->setAttr(attr::specialized, UnitAttr::get(module.getContext()));
     request.op->setAttr(attr::globalShadows, shadows);

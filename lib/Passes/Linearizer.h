@@ -26,6 +26,8 @@ struct Linearization {
       globalShadows;
   /// One list of windows per direction, if any is needed.
   SmallVector<Attribute> windows;
+  /// Whether the reverse sweep needs the table of widths.
+  bool notesWidths = false;
   /// Where a diagnostic has been given, since copies repeat it.
   DenseSet<Location> reported = DenseSet<Location>();
 
@@ -40,11 +42,16 @@ public:
   LogicalResult run();
 
   Value primal(Value value) override { return primals.lookupOrDefault(value); }
-  Type tangentType(Value value) override { return analysis.tangentType(value); }
+  Type tangentType(Value value) override;
   bool holdsFloatBits(Value value) override {
     return analysis.holdsFloatBits(value);
   }
-  Value tangent(Value value) override { return tangents.lookup({value, lane}); }
+  Value tangent(Value value) override {
+    Value known = tangents.lookup({value, lane});
+    return known && isWordType(known.getType())
+               ? reshape(known, tangentType(value))
+               : known;
+  }
   void setTangent(Value value, Value tangent) override;
   bool hasShadow(Value value) override { return analysis.hasShadow(value); }
   Value shadow(Value value) override;
@@ -117,6 +124,8 @@ private:
   Value mirrorLoad(Value memory, ValueRange indices, Type type);
   void mirrorStore(Value value, Value memory, ValueRange indices);
   void mirrorMixedStore(Value value, Value memory);
+  LogicalResult storeWord(Value value, Value memory, const Contents &contents);
+  void describeAccess(Operation *access, Value memory, Type type);
   LogicalResult writeTangent(Value tangent, Type type, Value memory,
                              ValueRange indices, const Contents &contents);
   void copyElements(Value target, Value source);

@@ -20,7 +20,11 @@ using namespace mlir::ad;
 using Predicate = arith::CmpIPredicate;
 
 constexpr int64_t addressLimit = int64_t{1} << 48;
-constexpr int64_t mixedWord = 1;
+constexpr StringLiteral sharedBytes =
+    "the caller's memory holds a pointer and an active float other than a "
+    "double in the same bytes, which cannot be told apart in its shadow; give "
+    "them separate fields";
+constexpr int64_t mixedWord = 1, mixedEitherWord = 3;
 
 /// `size` bytes as 8-byte lanes of `element`.
 static Type wordsOf(Type element, int64_t size, bool asVector = false) {
@@ -38,6 +42,17 @@ static Value isAddressLike(ImplicitLocOpBuilder &b, Value words) {
   Value below = arith::SubIOp::create(b, words, splat(b, words.getType(), 1));
   return arith::CmpIOp::create(b, Predicate::ult, below,
                                splat(b, words.getType(), addressLimit - 1));
+}
+
+/// The same for a word that may hold two f32.
+static Value isAddressAmongFloats(ImplicitLocOpBuilder &b, Value word) {
+  Type type = word.getType();
+  Value isSmall =
+      arith::CmpIOp::create(b, Predicate::ult, word, splat(b, type, 1 << 23));
+  Value isLarge = arith::CmpIOp::create(b, Predicate::uge, word,
+                                        splat(b, type, int64_t{1} << 32));
+  Value isNoFloat = arith::OrIOp::create(b, isSmall, isLarge);
+  return arith::AndIOp::create(b, isAddressLike(b, word), isNoFloat);
 }
 
 static Value castBits(ImplicitLocOpBuilder &b, Value value, Type type) {
@@ -126,19 +141,30 @@ Value Linearizer::ifShadowed(Value memory, function_ref<Value()> body) {
   return result ? check.getResult(0) : Value();
 }
 
+void Linearizer::describeAccess(Operation *access, Value memory, Type type) {
+  access->setAttr(attr::objects,
+                  getDenseI32ArrayAttr(analysis.shadowObjects(memory)));
+  if (whole.request.mode == Request::Mode::Forward ||
+      !analysis.isTagged(memory))
+    return;
+  // The value says whether an address may be in the way of an f32.
+  Contents contents = analysis.contents(memory, type);
+  access->setAttr(attr::tagged,
+                  getBoolAttr(contents.pointers && !contents.visible));
+  whole.notesWidths = true;
+}
+
 Value Linearizer::loadLinear(Type type, Value memory, ValueRange indices,
                              bool mixed) {
   auto load = linear<LoadOp>(type, shadow(memory), indices, mixed);
-  load->setAttr(attr::objects,
-                getDenseI32ArrayAttr(analysis.shadowObjects(memory)));
+  describeAccess(load, memory, type);
   return load;
 }
 
 void Linearizer::storeLinear(Value tangent, Value memory, ValueRange indices,
                              bool mixed) {
-  linear<StoreOp>(tangent, shadow(memory), indices, mixed)
-      ->setAttr(attr::objects,
-                getDenseI32ArrayAttr(analysis.shadowObjects(memory)));
+  describeAccess(linear<StoreOp>(tangent, shadow(memory), indices, mixed),
+                 memory, tangent.getType());
 }
 
 // The caller never promised that a shadow is aligned as its primal is.
@@ -192,6 +218,14 @@ LogicalResult Linearizer::loadShadow(Value memory, ValueRange indices,
     loaded = own;
   } else if (isa<MemRefType>(memory.getType())) {
     loaded = mirrorLoad(memory, indices, type);
+  } else if (analysis.getGraph().find(result)->isWord()) {
+    Value word = mirrorLoad(memory, indices, getI64Type());
+    Value isAddress = isAddressAmongFloats(*this, word);
+    loaded =
+        castBits(*this,
+                 arith::SelectOp::create(*this, isAddress, word,
+                                         castBits(*this, own, getI64Type())),
+                 type);
   } else if (isMixed(analysis.contents(memory, type), type, size)) {
     Type wordType = wordsOf(getI64Type(), size, isa<VectorType>(type));
     Value words = mirrorLoad(memory, indices, wordType);
@@ -249,6 +283,10 @@ LogicalResult Linearizer::load(Value memory, ValueRange indices, Value result) {
                   "memref of floats");
   bool mixed = !isMemRef && isMixed(analysis.contents(memory, type), linearType,
                                     analysis.getGraph().sizeOf(type));
+  // Joined forward mode may take an address for a tangent: it only moves it.
+  if (isWordType(linearType))
+    mixed = whole.request.mode != Request::Mode::Forward &&
+            analysis.contents(memory, type).pointers;
   setTangent(result, ifShadowed(memory, [&] {
                return loadLinear(linearType, memory, indices, mixed);
              }));
@@ -263,14 +301,14 @@ LogicalResult Linearizer::writeTangent(Value tangent, Type type, Value memory,
   bool mixed = !isMemRef && isMixed(contents, type, size);
   bool reused = contents.pointers && !mixed && isFloatLike(type);
   if (reused && contents.visible && contents.surelyShared)
-    return refuse("the caller's memory holds a pointer and an active float "
-                  "other than a double in the same bytes, which cannot be told "
-                  "apart in its shadow; give them separate fields");
+    return refuse(sharedBytes);
   // An address that was here before must not be taken for an adjoint.
   if (mixed)
-    MirrorOp::create(*this, shadow(memory), Value(),
-                     arith::ConstantIntOp::create(*this, size, 64), 8,
-                     ArrayRef<int64_t>{0, 1, mixedWord});
+    MirrorOp::create(
+        *this, shadow(memory), Value(),
+        arith::ConstantIntOp::create(*this, size, 64), 8,
+        ArrayRef<int64_t>{
+            0, 1, contents.floats & kinds::F32 ? mixedEitherWord : mixedWord});
   else if (reused && !contents.visible)
     mirrorStore(arith::ConstantOp::create(*this, getZeroAttr(type)), memory,
                 indices);
@@ -287,6 +325,31 @@ LogicalResult Linearizer::storeTangent(Value tangent, Type type, Value memory) {
       return Value();
     });
   return status;
+}
+
+LogicalResult Linearizer::storeWord(Value value, Value memory,
+                                    const Contents &contents) {
+  if (contents.visible && contents.surelyShared &&
+      whole.request.mode != Request::Mode::Forward)
+    return refuse(sharedBytes);
+  ifShadowed(memory, [&] {
+    Type i64 = getI64Type();
+    if (contents.pointers)
+      MirrorOp::create(*this, shadow(memory), Value(), splat(*this, i64, 8), 8,
+                       ArrayRef<int64_t>{0, 1, mixedEitherWord});
+    if (hasShadow(value)) {
+      Value mine = castBits(*this, shadow(value), i64);
+      Value isShadow = arith::CmpIOp::create(
+          *this, Predicate::ne, mine, castBits(*this, primal(value), i64));
+      mirrorStore(arith::SelectOp::create(*this, isShadow, mine,
+                                          mirrorLoad(memory, {}, i64)),
+                  memory, {});
+    }
+    storeLinear(orZero(tangent(value), tangentType(value)), memory, {},
+                contents.pointers);
+    return Value();
+  });
+  return success();
 }
 
 /// A constant may be the bits of a float that nothing here reads as one.
@@ -313,6 +376,8 @@ LogicalResult Linearizer::store(Value value, Value memory, ValueRange indices) {
     });
     return success();
   }
+  if (cell->isWord())
+    return storeWord(value, memory, contents);
   if (!contents.floats) {
     if (isAddress || (!isFloatLike(type) && contents.structured))
       ifShadowed(memory, [&] {
@@ -402,10 +467,11 @@ LogicalResult Linearizer::copyMemory(Value target, Value from, Value bytes) {
       verbatim ? BlockLayout() : analysis.layout(target, from, size);
   if (failed(layout))
     return refuse(
-        "this block of memory holds, in the same bytes, floats of "
-        "different widths, or pointers and floats other than doubles, "
-        "so their adjoints cannot be told apart; copy its fields one "
-        "by one");
+        "this block of memory holds, in the same bytes, things whose adjoints "
+        "cannot be told apart (a half or long float and another float or a "
+        "pointer, or in the caller's memory a float with an integer and a "
+        "pointer); copy its fields one by one");
+  whole.notesWidths |= layout->hasWords;
   auto build = [&](Value fromShadow) {
     Value to = shadow(target);
     if (verbatim && fromShadow)

@@ -36,8 +36,9 @@ static LoadOp findOwnTerm(Value sum, StoreOp store, unsigned depth = 0) {
 
 /// Turns `d[i] = d[i] + t` into an accumulation, whose transpose only reads.
 static void formAccumulation(StoreOp store) {
-  LoadOp load =
-      store.getMixed() ? nullptr : findOwnTerm(store.getValue(), store);
+  LoadOp load = store.getMixed() || store->hasAttr(attr::tagged)
+                    ? nullptr
+                    : findOwnTerm(store.getValue(), store);
   if (!load || load == store.getValue().getDefiningOp())
     return;
   for (Operation *op = load; op != store; op = op->getNextNode())

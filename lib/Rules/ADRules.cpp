@@ -106,6 +106,11 @@ static void attachTransposes(MLIRContext *context) {
                  b.linear<ScaleOp>(op.getType(), b.primal(op.getPartial()),
                                    b.adjoint(op), op.getPlain()));
   });
+  attachTranspose<WordCastOp>(context, [](TransposeBuilder &b, WordCastOp op) {
+    b.accumulate(op.getInput(),
+                 b.linear<WordCastOp>(op.getInput().getType(), b.adjoint(op),
+                                      /*checked=*/true));
+  });
   attachTranspose<RequireOp>(context, [](TransposeBuilder &b, RequireOp op) {
     b.accumulate(op.getTangent(),
                  b.linear<RequireOp>(b.primal(op.getCondition()), b.adjoint(op),

@@ -68,8 +68,9 @@ static void attachSelectRule(MLIRContext *context) {
               "this selects parts of active floats; select in lanes "
               "as wide as the floats");
         for (Value arm : {ifTrue, ifFalse})
-          if (b.tangent(arm) && getElementTypeOrSelf(b.tangent(arm)) !=
-                                    getElementTypeOrSelf(type))
+          if (b.tangent(arm) && !isWordType(type) &&
+              getElementTypeOrSelf(b.tangent(arm)) !=
+                  getElementTypeOrSelf(type))
             return b.refuse("one value holds active floats of different widths "
                             "here; keep them in variables of their own types");
         b.setTangent(op, b.select(condition, b.reshape(b.tangent(ifTrue), type),

@@ -91,7 +91,7 @@ double through_string(double *x, int n) {
 
 union Either {
   float narrow[2];
-  double wide;
+  long double wide;
 };
 
 double two_widths(double *x, int n) {

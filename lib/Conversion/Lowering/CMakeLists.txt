@@ -1,8 +1,9 @@
 # The runtime is written in MLIR and compiled in as a string.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Runtime.mlir)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Runtime.mlir Widths.mlir)
 file(READ Runtime.mlir runtime)
+file(READ Widths.mlir widths)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/Conversion/Runtime.mlir.inc
-     CONTENT "R\"mlir(@runtime@)mlir\"\n" @ONLY)
+     CONTENT "R\"mlir(@runtime@@widths@)mlir\"\n" @ONLY)
 
 mlir_ad_sources(
   Allocas.cpp
@@ -17,4 +18,5 @@ mlir_ad_sources(
   Pipelines.cpp
   Runtime.cpp
   StructuredToBranches.cpp
-  Unwinding.cpp)
+  Unwinding.cpp
+  Words.cpp)

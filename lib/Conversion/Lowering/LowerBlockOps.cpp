@@ -3,6 +3,7 @@
 
 #include "ShadowWords.h"
 #include "Steps.h"
+#include "Words.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -14,7 +15,7 @@ enum class Action { Move, Transpose, Mirror };
 
 /// Consecutive elements of one kind within a period.
 struct Run {
-  enum Kind { Float, Mixed, Unknown, Bytes };
+  enum Kind { Float, Mixed, Either, MixedEither, Unknown, Bytes };
 
   Kind kind;
   Type type;
@@ -24,7 +25,10 @@ struct Run {
   /// An f80 has padding.
   int64_t stride() const { return llvm::bit_ceil<uint64_t>(size()); }
   int64_t end() const { return offset + (count - 1) * stride() + size(); }
-  bool isWord() const { return kind == Mixed || kind == Unknown; }
+  bool isWord() const {
+    return kind == Mixed || kind == MixedEither || kind == Unknown;
+  }
+  bool hasEitherWidth() const { return kind == Either || kind == MixedEither; }
 
   /// How many elements end within the first `bytes` bytes of the period.
   int64_t countWithin(int64_t bytes) const {
@@ -40,9 +44,10 @@ struct Position {
 
 class BlockEmitter {
 public:
-  BlockEmitter(Operation *op, Action action, int64_t period,
+  BlockEmitter(Operation *op, Runtime &runtime, Action action, int64_t period,
                SmallVector<Run> runs)
-      : b(op), action(action), period(period), runs(std::move(runs)) {}
+      : b(op), words(b, runtime), action(action), period(period),
+        runs(std::move(runs)) {}
 
   void emit(Position start, Value bytes);
 
@@ -59,6 +64,10 @@ private:
     LLVM::StoreOp::create(b, value, address, /*alignment=*/1);
   }
 
+  Words::Place placeOf(const Run &run, Value address) {
+    return {address, run.isWord(), action == Action::Transpose};
+  }
+
   Value readElement(const Run &run, Position at);
   void writeElement(const Run &run, Position at, Value value);
   void addElement(const Run &run, Position at, Value value);
@@ -72,6 +81,7 @@ private:
   void emitLoops(Position start, Value bytes);
 
   Emitter b;
+  Words words;
   Action action;
   int64_t period;
   SmallVector<Run> runs;
@@ -84,17 +94,26 @@ constexpr size_t straightLineLimit = 24;
 
 /// Reads what moves: the adjoint in the target, or else the source.
 Value BlockEmitter::readElement(const Run &run, Position at) {
+  bool isWordValue = run.hasEitherWidth() && action != Action::Mirror;
   if (!at.source)
-    return b.zero(run.type);
+    return b.zero(isWordValue ? getWordType(b.getContext()) : run.type);
+  if (isWordValue)
+    return words.close(words.load(
+        placeOf(run, action == Action::Transpose ? at.target : at.source)));
   Value value = load(run, action == Action::Transpose ? at.target : at.source);
   return run.isWord() && action != Action::Mirror ? tangentOfWord(b, value)
                                                   : value;
 }
 
 void BlockEmitter::writeElement(const Run &run, Position at, Value value) {
+  if (isWordType(value.getType()))
+    return words.store(words.open(value), placeOf(run, at.target));
   if (run.isWord()) {
     Value old = load(run, at.target);
-    if (action == Action::Mirror) {
+    if (run.hasEitherWidth()) {
+      Value kept = b.select(words.isAddress(old), b.i64(0), old);
+      value = b.select(words.isAddress(value), value, kept);
+    } else if (action == Action::Mirror) {
       Value kept = tangentOfWord(b, old);
       value = b.select(isAddressLike(b, value), value, kept);
     } else {
@@ -105,6 +124,8 @@ void BlockEmitter::writeElement(const Run &run, Position at, Value value) {
 }
 
 void BlockEmitter::addElement(const Run &run, Position at, Value value) {
+  if (run.hasEitherWidth())
+    return words.accumulate(words.open(value), placeOf(run, at.source));
   Value old = load(run, at.source);
   Value sum = run.isWord() ? tangentOfWord(b, old) : old;
   if (run.kind == Run::Unknown) {
@@ -134,7 +155,7 @@ void BlockEmitter::emitElements(ArrayRef<Run> elements, Position start) {
   }
   bool transposed = action == Action::Transpose;
   for (auto [element, at, value] : llvm::zip(elements, positions, values))
-    writeElement(element, at, transposed ? b.zero(element.type) : value);
+    writeElement(element, at, transposed ? b.zero(value.getType()) : value);
   if (transposed)
     for (auto [element, at, value] : llvm::zip(elements, positions, values))
       addElement(element, at, value);
@@ -277,6 +298,10 @@ static Run makeRun(Builder b, int64_t offset, int64_t count, int64_t kind) {
     return {Run::Unknown, b.getI64Type(), offset, count};
   case 1:
     return {Run::Mixed, b.getF64Type(), offset, count};
+  case 2:
+    return {Run::Either, b.getI64Type(), offset, count};
+  case 3:
+    return {Run::MixedEither, b.getI64Type(), offset, count};
   case 16:
     return {Run::Float, b.getF16Type(), offset, count};
   case 32:
@@ -318,20 +343,20 @@ static FailureOr<SmallVector<Run>> readRuns(Op op) {
   return runs;
 }
 
-LogicalResult mlir::ad::lowerBlockOp(CopyOp op) {
+LogicalResult mlir::ad::lowerBlockOp(CopyOp op, Runtime &runtime) {
   FailureOr<SmallVector<Run>> runs = readRuns(op);
   if (failed(runs))
     return failure();
   // Clearing is its own transpose.
   Action action =
       op.getTransposed() && op.getSource() ? Action::Transpose : Action::Move;
-  BlockEmitter(op, action, op.getPeriod(), std::move(*runs))
+  BlockEmitter(op, runtime, action, op.getPeriod(), std::move(*runs))
       .emit({op.getTarget(), op.getSource()}, op.getBytes());
   op.erase();
   return success();
 }
 
-LogicalResult mlir::ad::lowerBlockOp(MirrorOp op) {
+LogicalResult mlir::ad::lowerBlockOp(MirrorOp op, Runtime &runtime) {
   FailureOr<SmallVector<Run>> fields = readRuns(op);
   if (failed(fields))
     return failure();
@@ -349,7 +374,7 @@ LogicalResult mlir::ad::lowerBlockOp(MirrorOp op) {
     covered = field.end();
   }
   addGap(op.getPeriod());
-  BlockEmitter(op, Action::Mirror, op.getPeriod(), std::move(runs))
+  BlockEmitter(op, runtime, Action::Mirror, op.getPeriod(), std::move(runs))
       .emit({op.getTarget(), op.getSource()}, op.getBytes());
   op.erase();
   return success();

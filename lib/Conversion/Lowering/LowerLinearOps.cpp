@@ -4,6 +4,7 @@
 #include "Dialect/StageAttributes.h"
 #include "ShadowWords.h"
 #include "Steps.h"
+#include "Words.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -52,6 +53,50 @@ private:
   ValueRange indices;
 };
 } // namespace
+
+template <typename Op>
+static Words::Place wordAt(Op op) {
+  return {op.getMemory(), op.getMixed(), op->hasAttr(attr::tagged)};
+}
+
+/// Lowers what `op` does with words, and returns whether that is all it does.
+static bool lowerWords(Operation *op, Runtime &runtime) {
+  Emitter b(op);
+  Words words(b, runtime);
+  Value result;
+  if (auto cast = dyn_cast<WordCastOp>(op)) {
+    result = words.cast(cast.getInput(), cast.getType(), cast.getChecked());
+  } else if (auto sum = dyn_cast<WordAddOp>(op)) {
+    Words::Word left = words.open(sum.getLeft());
+    result = words.close(words.add(left, words.open(sum.getRight())));
+  } else if (isa<WordForgetOp>(op)) {
+    words.forget();
+  } else {
+    auto load = dyn_cast<LoadOp>(op);
+    Type type = load ? load.getType() : op->getOperand(0).getType();
+    Value memory = op->getOperand(load ? 0 : 1);
+    if (isa<MemRefType>(memory.getType()))
+      return false;
+    if (!isWordType(type)) {
+      Type element = getElementTypeOrSelf(type);
+      if (auto evicts = op->getAttrOfType<BoolAttr>(attr::tagged);
+          evicts && (element.isF32() || element.isF64()))
+        words.claim(memory, type, evicts.getValue());
+      return false;
+    }
+    if (load)
+      result = words.close(words.load(wordAt(load)));
+    else if (auto store = dyn_cast<StoreOp>(op))
+      words.store(words.open(store.getValue()), wordAt(store));
+    else
+      words.accumulate(words.open(op->getOperand(0)),
+                       wordAt(llvm::cast<AccumulateOp>(op)));
+  }
+  if (result)
+    op->replaceAllUsesWith(ValueRange(result));
+  op->erase();
+  return true;
+}
 
 static LogicalResult lower(LoadOp op) {
   Emitter b(op);
@@ -125,12 +170,19 @@ static void dropUnusedRequirements(Operation *root) {
 
 LogicalResult mlir::ad::lowerLinearOps(Operation *root) {
   dropUnusedRequirements(root);
-  WalkResult result = root->walk([](Operation *op) -> WalkResult {
+  auto module = dyn_cast<ModuleOp>(root);
+  Runtime runtime(module ? module : root->getParentOfType<ModuleOp>());
+  WalkResult result = root->walk([&](Operation *op) -> WalkResult {
     op->removeDiscardableAttr(attr::linear);
+    if (isa<LoadOp, StoreOp, AccumulateOp, WordCastOp, WordAddOp, WordForgetOp>(
+            op) &&
+        lowerWords(op, runtime))
+      return WalkResult::advance();
     return TypeSwitch<Operation *, LogicalResult>(op)
         .Case<LoadOp, StoreOp, AccumulateOp, RequireOp, SizedOp>(
             [](auto op) { return lower(op); })
-        .Case<CopyOp, MirrorOp>([](auto op) { return lowerBlockOp(op); })
+        .Case<CopyOp, MirrorOp>(
+            [&](auto op) { return lowerBlockOp(op, runtime); })
         .Default([](Operation *) { return success(); });
   });
   return failure(result.wasInterrupted());

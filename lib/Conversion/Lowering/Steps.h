@@ -12,8 +12,8 @@ class Runtime;
 
 // From the ad dialect. Each replaces the op that it is given.
 
-LogicalResult lowerBlockOp(CopyOp op);
-LogicalResult lowerBlockOp(MirrorOp op);
+LogicalResult lowerBlockOp(CopyOp op, Runtime &runtime);
+LogicalResult lowerBlockOp(MirrorOp op, Runtime &runtime);
 /// Takes any op of the tape that remains after planning.
 LogicalResult lowerTapeOp(Operation *op, Runtime &runtime);
 LogicalResult lowerGuard(GuardOp op);
