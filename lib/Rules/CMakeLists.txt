@@ -11,6 +11,7 @@ mlir_ad_sources(
   LibraryTables.cpp
   MathFunctions.cpp
   MemoryWriters.cpp
+  RustFunctions.cpp
   ScalarRules.cpp
   X86Intrinsics.cpp
   X86MaskedAccess.cpp)

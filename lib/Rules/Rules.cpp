@@ -2,6 +2,7 @@
 
 #include "CoreRules.h"
 #include "Rules/KnownFunctions.h"
+#include "Rules/RustFunctions.h"
 #include "ScalarRules.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -39,8 +40,8 @@ void ad::registerRules(DialectRegistry &registry) {
 
 std::optional<KnownFunction> ad::lookupKnownFunction(StringRef name,
                                                      Operation *call) {
-  for (auto table :
-       {lookupAllocator, lookupMathFunction, lookupLibraryFunction})
+  for (auto table : {lookupAllocator, lookupMathFunction, lookupLibraryFunction,
+                     lookupRustFunction})
     if (std::optional<KnownFunction> known = table(name, call))
       return known;
   return std::nullopt;

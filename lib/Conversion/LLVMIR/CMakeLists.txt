@@ -40,6 +40,7 @@ mlir_ad_sources(
   Program.cpp
   Repeats.cpp
   Requests.cpp
+  RustLibrary.cpp
   Simplify.cpp
   StructRules.cpp
   Trace.cpp

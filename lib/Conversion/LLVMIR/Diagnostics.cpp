@@ -34,10 +34,18 @@ static void addFrames(mlir::Location location, StringRef function,
 }
 
 static bool isInLibrary(Frame frame) {
+  constexpr StringLiteral folders[] = {
+      "usr/include/",   "/lib/",           "/rustc/",          "/rust/deps/",
+      "/registry/src/", "/git/checkouts/", "rust/mlir-ad/src/"};
+  constexpr StringLiteral prefixes[] = {"std::", "_",
+                                        "core::", "alloc::", "mlir_ad::"};
   if (frame.place)
-    return frame.place.getFilename().strref().contains("usr/include/") ||
-           frame.place.getFilename().strref().contains("/lib/");
-  return frame.function.starts_with("std::") || frame.function.starts_with("_");
+    return any_of(folders, [&](StringRef folder) {
+      return frame.place.getFilename().strref().contains(folder);
+    });
+  return any_of(prefixes, [&](StringRef prefix) {
+    return frame.function.ltrim('<').starts_with(prefix);
+  });
 }
 
 /// The call stack, from the innermost frame that the user wrote.

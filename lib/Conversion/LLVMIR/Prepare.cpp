@@ -4,6 +4,7 @@
 
 #include "ABI.h"
 #include "Copier.h"
+#include "RustLibrary.h"
 #include "Simplify.h"
 
 #include "llvm/Analysis/InlineCost.h"
@@ -81,6 +82,9 @@ Function *Preparer::getBody(Function &original) {
   if (program.annotations.lookup(&original).replacesBody() ||
       isLibraryFunction(original))
     return nullptr;
+  if (Function *model = program.modelled.lookup(&original);
+      model && !original.isVarArg())
+    return model;
   if (program.twinOf.contains(&original))
     return &original;
   if (original.isDeclaration())
@@ -138,6 +142,8 @@ Function *Preparer::getCopy(Function &body) {
   opaque.insert(copy);
   simplifier.begin(*copy);
   applyAnnotations(*copy);
+  simplifier.promote(*copy);
+  disableZeroTests(body, *copy);
   settle(*copy);
   if (none_of(instructions(*copy), [](Instruction &instruction) {
         return instruction.mayThrow(/*IncludePhaseOneUnwind=*/true);
@@ -440,6 +446,7 @@ static void keepOnlyABI(Function &function) {
 }
 
 Prepared Preparer::run() {
+  describeRustLibrary(program);
   for (Stub &stub : program.stubs) {
     live.insert(copier.declare(stub.declaration));
     Function *root = stub.root ? getCopy(*stub.root) : nullptr;

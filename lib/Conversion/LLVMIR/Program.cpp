@@ -2,6 +2,7 @@
 
 #include "Program.h"
 
+#include "Rules/RustFunctions.h"
 #include "llvm/Demangle/Demangle.h"
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/Support/FileSystem.h"
@@ -60,6 +61,9 @@ void Program::eraseUnusedHelpers() {
 }
 
 std::string getSourceName(const GlobalValue &symbol) {
+  if (std::optional<std::string> path =
+          mlir::ad::demangleRust(symbol.getName()))
+    return *path;
   // Drop what the optimiser, the linker and we add to tell symbols apart.
   StringRef full = symbol.getName(), stem = full.split('.').first;
   std::string mangled =

@@ -145,7 +145,8 @@ static void dropHints(Function &function) {
 static void defineVectorLanes(Instruction &instruction) {
   for (Use &operand : instruction.operands()) {
     auto *constant = dyn_cast<Constant>(operand);
-    if (constant && isa<FixedVectorType>(constant->getType()))
+    if (isa_and_nonnull<UndefValue, ConstantVector>(constant) &&
+        isa<FixedVectorType>(constant->getType()))
       operand = isa<UndefValue>(constant)
                     ? Constant::getNullValue(constant->getType())
                     : Constant::replaceUndefsWith(

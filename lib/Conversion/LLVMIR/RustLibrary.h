@@ -1,0 +1,21 @@
+// The entries of the Rust table that change a body instead of replacing it.
+
+#ifndef AD_CONVERSION_LLVMIR_RUSTLIBRARY_H
+#define AD_CONVERSION_LLVMIR_RUSTLIBRARY_H
+
+#include "Program.h"
+
+namespace llvm::ad {
+
+/// Marks the functions that stop gradients as inactive, and gives reallocation
+/// a model.
+void describeRustLibrary(Program &program);
+
+/// `vec![x; n]` allocates zeroed memory if `x` is zero, and so forgets that it
+/// was `x`. In the promoted `copy` of `original`, only a constant passes that
+/// test.
+void disableZeroTests(const Function &original, Function &copy);
+
+} // namespace llvm::ad
+
+#endif // AD_CONVERSION_LLVMIR_RUSTLIBRARY_H
