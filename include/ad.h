@@ -20,6 +20,7 @@ void __enzyme_autodiff_ad(void *, ...);
 void __enzyme_fwddiff_ad(void *, ...);
 double __enzyme_fwddiff_ad_scalar(void *, ...);
 double __enzyme_autodiff_ad_value(void *, ...);
+void __enzyme_ad_release_cache(void);
 extern int ad_const_ __asm__("enzyme_const");
 extern int ad_dup_ __asm__("enzyme_dup");
 extern int ad_primal_ __asm__("enzyme_primal_return");
@@ -38,6 +39,9 @@ AD_INACTIVE __attribute__((unused)) static inline double
 ad_stop_gradient(double x) {
   return x;
 }
+
+/* Frees the tape storage that this thread keeps between derivatives. */
+AD_INLINE_ void ad_release_cache(void) { __enzyme_ad_release_cache(); }
 
 /* Gives f'(x). */
 AD_INLINE_ double ad_derivative(double (*f)(double), double x) {

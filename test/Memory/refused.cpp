@@ -50,7 +50,7 @@ double high_word(double *x, int n) {
     double real;
     uint32_t words[2];
   } u = {x[n]};
-  u.words[1] = (u.words[1] & 0x800fffff) | 0x3ff00000;
+  u.words[1] = u.words[1] / 3 + 0x2a9f7893;
   // CHECK-DAG: error: mantissa bits of an active float return
   return u.real * 2;
 }

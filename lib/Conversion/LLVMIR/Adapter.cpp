@@ -442,6 +442,17 @@ void RequestLowering::lowerFreeCaches(CallBase &call) {
   redirect(call, adapter);
 }
 
+void RequestLowering::lowerTrim(CallBase &call) {
+  Function *adapter = createAdapter(call);
+  HelperBuilder builder(adapter);
+  builder.call(addStub({nullptr, Site::of(call), Mode::Trim},
+                       FunctionType::get(builder.getVoidTy(), false),
+                       /*mayUnwind=*/false),
+               {});
+  returnZero(builder);
+  redirect(call, adapter);
+}
+
 /// The attribute tells a later LTO link.
 static void markInactive(Program &program, Function &adapter) {
   program.annotations[&adapter].inactive = true;

@@ -22,6 +22,8 @@ mlir_ad_sources(
   ABI.cpp
   Adapter.cpp
   Annotations.cpp
+  BitEdits.cpp
+  ByteCopies.cpp
   CallGraph.cpp
   Copier.cpp
   CustomRules.cpp

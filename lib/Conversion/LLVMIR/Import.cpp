@@ -6,6 +6,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Import.h"
 #include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/Transforms/Utils/GlobalStatus.h"
 
 namespace mlir::ad {
 using llvm::ad::Mode;
@@ -57,6 +58,8 @@ static Operation *createRequest(OpBuilder &builder, Location loc,
   MLIRContext *context = builder.getContext();
   if (stub.mode == Mode::Release)
     return TapeReleaseOp::create(builder, loc, operands.front());
+  if (stub.mode == Mode::Trim)
+    return TapeTrimOp::create(builder, loc);
   ArrayAttr arguments = getActivitiesAttr(context, stub.arguments);
   ArrayAttr outputs = getActivitiesAttr(context, stub.results);
   if (stub.mode == Mode::Record)
@@ -152,6 +155,14 @@ static void attachFacts(SymbolTable &symbols, Operation *symbol,
     symbol->setAttr("ad.points_to", builder.getArrayAttr(pointees));
 }
 
+/// Whether the user's module stores the variable's address or passes it on.
+static bool isAddressTaken(llvm::GlobalValue *symbol) {
+  auto *variable = dyn_cast_or_null<llvm::GlobalVariable>(symbol);
+  llvm::GlobalStatus status;
+  return variable && !variable->isConstant() &&
+         llvm::GlobalStatus::analyzeGlobal(variable, status);
+}
+
 static void completeModule(ModuleOp module, llvm::ad::Program &program,
                            llvm::ad::Prepared &prepared) {
   simplifyLocations(module, program.getDebugUnit());
@@ -163,6 +174,9 @@ static void completeModule(ModuleOp module, llvm::ad::Program &program,
            llvm::make_pointer_range(module.getBody()->getOperations())))
     if (auto name = dyn_cast<SymbolOpInterface>(symbol))
       attachFacts(symbols, symbol, prepared.facts.lookup(name.getName()));
+  for (auto global : module.getOps<LLVM::GlobalOp>())
+    if (isAddressTaken(prepared.originals.lookup(global.getName())))
+      global->setAttr(attr::addressTaken, UnitAttr::get(module.getContext()));
   for (auto [stub, root] : llvm::zip(program.stubs, prepared.roots))
     fillStub(symbols.lookup<LLVM::LLVMFuncOp>(stub.declaration->getName()),
              stub, root);

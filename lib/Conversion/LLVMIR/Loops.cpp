@@ -2,19 +2,16 @@
 
 #include "Simplify.h"
 
-#include "llvm/Analysis/AliasAnalysis.h"
 #include "llvm/Analysis/InstSimplifyFolder.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/Analysis/ScalarEvolutionExpressions.h"
-#include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/ScalarEvolutionExpander.h"
 
 namespace llvm::ad {
 
 using FoldingBuilder = IRBuilder<InstSimplifyFolder>;
 
-/// How often the body runs if the loop ends at its latch, as an i64; or null.
-static const SCEV *getTripCount(Loop &loop, ScalarEvolution &evolution) {
+const SCEV *getTripCount(Loop &loop, ScalarEvolution &evolution) {
   if (!loop.isLoopSimplifyForm() || !loop.isRotatedForm())
     return nullptr;
   const SCEV *backEdges = evolution.getExitCount(&loop, loop.getLoopLatch());
@@ -34,10 +31,6 @@ static const SCEVAddRecExpr *getRecurrence(Value *value, Loop &loop,
              ? recurrence
              : nullptr;
 }
-
-//===----------------------------------------------------------------------===//
-// Counted loops
-//===----------------------------------------------------------------------===//
 
 namespace {
 /// A header phi that equals `start + step * counter`.
@@ -160,107 +153,6 @@ void canonicalizeCountedLoops(Function &function,
   for (Loop *loop : reverse(loops))
     canonicalize(*loop, analyses.getResult<ScalarEvolutionAnalysis>(function),
                  returning);
-}
-
-//===----------------------------------------------------------------------===//
-// Byte copies
-//===----------------------------------------------------------------------===//
-
-namespace {
-struct ByteCopy {
-  StoreInst *store;
-  Instruction *entry;
-  Value *to, *from, *size;
-  bool disjoint;
-};
-} // namespace
-
-/// The store of a loop that does nothing but store a byte that it has loaded.
-static StoreInst *getByteStore(Loop &loop) {
-  SmallVector<Instruction *> effects;
-  for (Instruction &instruction : *loop.getHeader())
-    if (instruction.mayReadFromMemory() || instruction.mayHaveSideEffects())
-      effects.push_back(&instruction);
-  if (loop.getNumBlocks() != 1 || effects.size() != 2)
-    return nullptr;
-  auto *load = dyn_cast<LoadInst>(effects[0]);
-  auto *store = dyn_cast<StoreInst>(effects[1]);
-  return load && store && load->isSimple() && store->isSimple() &&
-                 load->getType()->isIntegerTy(8) && load->hasOneUse() &&
-                 store->getValueOperand() == load
-             ? store
-             : nullptr;
-}
-
-static std::optional<ByteCopy>
-matchByteCopy(Loop &loop, ScalarEvolution &evolution, AAResults &aliases) {
-  StoreInst *store = getByteStore(loop);
-  const SCEV *trips = store ? getTripCount(loop, evolution) : nullptr;
-  if (!trips)
-    return std::nullopt;
-  Instruction *entry = loop.getLoopPreheader()->getTerminator();
-  SCEVExpander expander(evolution, "copy", /*PreserveLCSSA=*/false);
-  SmallVector<const SCEV *, 3> operands;
-  for (Value *address :
-       {store->getPointerOperand(),
-        getLoadStorePointerOperand(store->getValueOperand())}) {
-    const SCEVAddRecExpr *walk = getRecurrence(address, loop, evolution);
-    if (!walk || !walk->getStepRecurrence(evolution)->isOne())
-      return std::nullopt;
-    operands.push_back(walk->getStart());
-  }
-  operands.push_back(trips);
-  if (!all_of(operands, [&](const SCEV *operand) {
-        return expander.isSafeToExpandAt(operand, entry);
-      }))
-    return std::nullopt;
-  auto values = map_to_vector(operands, [&](const SCEV *operand) {
-    return expander.expandCodeFor(operand, operand->getType(), entry);
-  });
-  return ByteCopy{store,     entry,
-                  values[0], values[1],
-                  values[2], aliases.isNoAlias(values[0], values[1])};
-}
-
-static void emitByteCopy(const ByteCopy &copy) {
-  IRBuilder<> builder(copy.entry);
-  DebugLoc location = copy.store->getDebugLoc();
-  builder.SetCurrentDebugLocation(location);
-  copy.store->eraseFromParent();
-  if (copy.disjoint) {
-    builder.CreateMemCpy(copy.to, Align(1), copy.from, Align(1), copy.size);
-    return;
-  }
-  // If the target lies just ahead of the source, the loop repeats the bytes in
-  // between. Copying at most that many at a time does the same.
-  Value *one = builder.getInt64(1);
-  Value *gap = builder.CreatePtrDiff(builder.getInt8Ty(), copy.to, copy.from);
-  Value *last = builder.CreateSub(copy.size, one);
-  Value *chunk = builder.CreateSelect(
-      builder.CreateICmpULT(builder.CreateSub(gap, one), last), gap, copy.size);
-  auto [body, index] = SplitBlockAndInsertSimpleForLoop(
-      builder.CreateAdd(builder.CreateUDiv(last, chunk), one),
-      copy.entry->getIterator());
-  builder.SetInsertPoint(body);
-  builder.SetCurrentDebugLocation(location);
-  Value *offset = builder.CreateMul(index, chunk);
-  builder.CreateMemMove(
-      builder.CreatePtrAdd(copy.to, offset), Align(1),
-      builder.CreatePtrAdd(copy.from, offset), Align(1),
-      builder.CreateBinaryIntrinsic(Intrinsic::umin, chunk,
-                                    builder.CreateSub(copy.size, offset)));
-}
-
-void recognizeByteCopies(Function &function,
-                         FunctionAnalysisManager &analyses) {
-  SmallVector<ByteCopy> copies;
-  for (Loop *loop :
-       analyses.getResult<LoopAnalysis>(function).getLoopsInPreorder())
-    if (auto copy = matchByteCopy(
-            *loop, analyses.getResult<ScalarEvolutionAnalysis>(function),
-            analyses.getResult<AAManager>(function)))
-      copies.push_back(*copy);
-  for_each(copies, emitByteCopy);
 }
 
 } // namespace llvm::ad

@@ -32,7 +32,8 @@ enum class Mode {
   Record,
   SplitForward,
   SplitReverse,
-  Release
+  Release,
+  Trim
 };
 
 /// A declaration with a flat signature that stands for one request op. It takes

@@ -86,6 +86,7 @@ public:
   void lowerDerivative(CallBase &call, StringRef entryPoint,
                        ArrayRef<Request> requests);
   void lowerFreeCaches(CallBase &call);
+  void lowerTrim(CallBase &call);
   LogicalResult lowerInactiveCall(CallBase &call, Function &callee);
   /// The call gives its operand, with derivative zero.
   void lowerStopGradient(CallBase &call);

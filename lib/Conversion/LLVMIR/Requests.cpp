@@ -12,6 +12,7 @@ namespace {
 enum class Kind {
   Derivative,
   FreeCaches,
+  Trim,
   CallInactive,
   StopGradient,
   TapeSize,
@@ -34,6 +35,7 @@ constexpr EntryPoint entryPoints[] = {
     {"__enzyme_reverse", Kind::Derivative, Mode::SplitReverse},
     {"__enzyme_fwdsplit", Kind::Derivative, Mode::SplitForward},
     {"__enzyme_free_caches", Kind::FreeCaches},
+    {"__enzyme_ad_release_cache", Kind::Trim},
     {"__enzyme_call_inactive", Kind::CallInactive},
     {"__enzyme_ignore_derivatives", Kind::StopGradient},
     {"__enzyme_augmentsize", Kind::TapeSize},
@@ -200,6 +202,9 @@ static LogicalResult lower(Program &program, RequestLowering &lowering,
     if (call.arg_size() != 1 || !first->isPointerTy())
       return program.error(site, name + " takes one argument, the tape");
     lowering.lowerFreeCaches(call);
+    return success();
+  case Kind::Trim:
+    lowering.lowerTrim(call);
     return success();
   case Kind::StopGradient:
     if (call.arg_size() != 1 || first != call.getType())

@@ -217,6 +217,7 @@ void Simplifier::finish(Function &function) {
   dropHints(function);
   pipelines->run(function,
                  "lower-constant-intrinsics,simplifycfg,loop-simplify");
+  pipelines->run(function, rejoinSplitFloats);
   pipelines->run(function, canonicalizeCountedLoops);
   pipelines->run(function, "dce");
   revealTests(function, /*onlyConstant=*/false);

@@ -6,6 +6,12 @@
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/PassManager.h"
 
+namespace llvm {
+class Loop;
+class SCEV;
+class ScalarEvolution;
+} // namespace llvm
+
 namespace llvm::ad {
 
 /// Runs the upstream passes that keep derivatives and the types of memory.
@@ -40,6 +46,9 @@ using BlockSet = SmallPtrSet<const BasicBlock *, 32>;
 /// The blocks from which a `ret` can be reached. The others become guards.
 BlockSet getReturningBlocks(const Function &function);
 
+/// How often the body runs if the loop ends at its latch, as an i64; or null.
+const SCEV *getTripCount(Loop &loop, ScalarEvolution &evolution);
+
 /// Gives each loop with a known trip count a counter from zero, and makes its
 /// induction variables functions of that.
 void canonicalizeCountedLoops(Function &function,
@@ -48,6 +57,9 @@ void canonicalizeCountedLoops(Function &function,
 /// Turns loops that copy byte by byte into block copies, which keep floats
 /// whole.
 void recognizeByteCopies(Function &function, FunctionAnalysisManager &analyses);
+
+/// Rewrites what is done to the words or bytes of a float as done to all of it.
+void rejoinSplitFloats(Function &function, FunctionAnalysisManager &analyses);
 
 /// Replaces computed gotos, whose targets a copy could not share, with
 /// switches.
