@@ -55,8 +55,7 @@ class ActivityAnalysis {
 public:
   /// `root` and its callees are structured, and belong to this request alone.
   ActivityAnalysis(func::FuncOp root, ArrayRef<Activity> arguments,
-                   ArrayRef<Activity> results, SymbolTable &symbols,
-                   bool hasWindows = true);
+                   ArrayRef<Activity> results, SymbolTable &symbols);
 
   /// See RuleBuilder for these.
   Type tangentType(Value value) const;
@@ -104,6 +103,11 @@ public:
   /// Whether the memory that the load reads lasts, unchanged, until the request
   /// returns.
   bool isReloadable(Operation *load, Value memory) const;
+
+  /// Two const arguments, and a store of active data through the first that a
+  /// load through the second would see if they were equal.
+  SmallVector<std::tuple<Value, Value, Operation *>>
+  constantsThatMustDiffer() const;
 
   const Problem *problem(Operation *op) const;
   /// The active data that the op meets, or null.

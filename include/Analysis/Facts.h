@@ -127,7 +127,7 @@ struct Object {
     Tape,
     Global,
     Function,
-    /// Reached from a global, if the request can make a window for its shadow.
+    /// Reached from a global. Its shadow is a window.
     Workspace,
     /// Reached from a `dup` argument: the caller supplies the shadow.
     Duplicated,
@@ -153,6 +153,8 @@ struct Object {
   bool retained = false;
   /// Its shadow has to come from the same allocator.
   bool needsAllocator = false;
+  /// A global that the request may reach by a pointer which it did not store.
+  bool isFoundByPointer = false;
   /// The reverse sweep notes the widths of the adjoints in its shadow.
   bool tagged = false;
   bool readOnly = false, inactive = false;

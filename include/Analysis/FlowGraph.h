@@ -85,8 +85,6 @@ public:
   DenseMap<Operation *, func::FuncOp> callees;
   /// Arms of indirect calls that no fact makes possible yet.
   llvm::SetVector<Block *> dormantArms;
-  /// Whether what globals point to can have shadows.
-  bool hasWindows = true;
   /// Counts the slots, so that a solver can tell that there are new ones.
   size_t slotCount = 0;
 

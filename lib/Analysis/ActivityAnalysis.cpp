@@ -68,9 +68,9 @@ static void findActiveData(FlowGraph &graph) {
 ActivityAnalysis::ActivityAnalysis(func::FuncOp root,
                                    ArrayRef<Activity> arguments,
                                    ArrayRef<Activity> results,
-                                   SymbolTable &symbols, bool hasWindows)
+                                   SymbolTable &symbols)
     : graph(root, symbols) {
-  graph.hasWindows = hasWindows;
+
   seedArguments(arguments);
   graph.addFunction(root);
   solve(graph);
@@ -79,8 +79,7 @@ ActivityAnalysis::ActivityAnalysis(func::FuncOp root,
   assignShadows(results);
   findEitherWidths(graph);
   findTagged();
-  if (hasWindows)
-    findRetained();
+  findRetained();
   problems = findProblems(graph, results);
   findInvolvedOps();
   findLastWrites();
@@ -420,6 +419,7 @@ bool ActivityAnalysis::mayLackShadow(Value memory) const {
   return !cell || llvm::any_of(cell->targets, [&](const Target &target) {
     return !target.object->shadowed ||
            target.object->origin == Origin::Workspace ||
+           target.object->isFoundByPointer ||
            (target.object->origin == Origin::Duplicated && !isMemRef);
   });
 }
@@ -467,6 +467,40 @@ bool ActivityAnalysis::holdsShadowedPointer(Value memory) const {
            const Slot *word = graph.findSlot(*target.object, target.offsets, 8);
            return target.object->shadowed && word && word->cell.hasShadow();
          });
+}
+
+SmallVector<std::tuple<Value, Value, Operation *>>
+ActivityAnalysis::constantsThatMustDiffer() const {
+  func::FuncOp root = graph.root;
+  DenseMap<const Object *, Value> constants;
+  SmallVector<std::pair<Value, const Slot *>> dropped;
+  for (Value argument : root.getArguments()) {
+    if (!isa<LLVM::LLVMPointerType>(argument.getType()))
+      continue;
+    const Object *object = graph.find(argument)->targets.front().object;
+    if (object->origin != Origin::Constant || object->unaliased)
+      continue;
+    constants[object] = argument;
+    for (const Slot &slot : object->slots)
+      if (slot.cell.droppedBy)
+        dropped.emplace_back(argument, &slot);
+  }
+  SmallVector<std::tuple<Value, Value, Operation *>> found;
+  DenseSet<std::pair<Value, Value>> seen;
+  for (auto [written, slot] : dropped)
+    for (const Edge &edge : graph.edges) {
+      if (edge.kind != Edge::Load || !edge.to->computedKinds ||
+          edge.to->frozen || !graph.mayFollow(slot->cell.droppedBy, edge.op))
+        continue;
+      for (const Target &target : edge.from->targets)
+        if (Value read = constants.lookup(target.object);
+            read && read != written &&
+            mayOverlap(slot->offsets, slot->cell.size, target.offsets,
+                       edge.to->size) &&
+            seen.insert({written, read}).second)
+          found.emplace_back(written, read, slot->cell.droppedBy);
+    }
+  return found;
 }
 
 const Problem *ActivityAnalysis::problem(Operation *op) const {

@@ -339,7 +339,7 @@ Object &FlowGraph::symbolObject(Operation *symbol) {
     if (!other || other.getConstant())
       continue;
     Object &pointee = symbolObject(other);
-    pointee.parent = &object;
+    pointee.isFoundByPointer = true;
     addTarget(slot(object, Offsets::multiples(1), 1, true).cell, pointee,
               Offsets::multiples(1));
   }

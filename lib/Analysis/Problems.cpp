@@ -96,8 +96,13 @@ private:
           derived.insert(edge.to);
     }
     for (const Edge &edge : graph.edges)
-      if (edge.kind == Edge::Store && !isFloatLike(edge.from->type))
+      if (edge.kind == Edge::Store)
         forSlots(*edge.to, edge.from->size, [&](Object &, Slot &slot) {
+          if (isFloatLike(edge.from->type)) {
+            for (Slot *other : slot.overlapping)
+              writtenAsFloat.insert(&other->cell);
+            return;
+          }
           slot.cell.writtenAsInteger = true;
           slot.cell.plainInteger |=
               !edge.from->varied && !derived.contains(edge.from);
@@ -160,7 +165,9 @@ private:
     passDropped(*edge.from, value);
     forSlots(*edge.from, value.size, [&](Object &object, Slot &own) {
       bool onlyFloats = value.isActive() && !(value.kinds & kinds::Pointer);
-      bool unknown = value.varied && !value.kinds && value.size >= 4 &&
+      bool isByteArray = own.offsets.stride == value.size;
+      bool unknown = value.varied && !value.kinds &&
+                     (value.size >= 4 || isByteArray) &&
                      object.origin == Origin::Duplicated;
       for (Slot *other : own.overlapping) {
         bool surely = other == &own || own.coincides(*other);
@@ -169,6 +176,10 @@ private:
         onlyFloats &= other->untyped || (surely && !other->cell.plainInteger &&
                                          other->cell.size == value.size);
         unknown &= !other->cell.writtenAsInteger;
+        // Unlike a union, these bytes are never given a float as such.
+        if (surely && other->cell.reshapedBy && isFloatLike(value.type) &&
+            !writtenAsFloat.contains(&other->cell) && !other->cell.varied)
+          scramble(value, ~uint64_t{0}, other->cell.reshapedBy);
         Operation *store = other->cell.droppedBy;
         if (store && (object.isOwn() || graph.mayFollow(store, edge.op)) &&
             (surely || other->untyped || (value.kinds & other->cell.kinds)))
@@ -197,6 +208,7 @@ private:
     const Cell &value = *edge.from;
     forSlots(*edge.to, value.size, [&](Object &object, Slot &own) {
       pass(value, own.cell);
+      fill(own.cell.reshapedBy, value.reshapedBy);
       passDropped(value, own.cell);
       if (value.isActive() || (value.hasShadow() && isMemoryType(value.type) &&
                                reachableActiveData(value)))
@@ -273,7 +285,7 @@ private:
     report(store,
            {(Twine("active data ") + (cell.surelyDropped ? "is" : "may be") +
              " stored in memory that has no shadow (it is const, or unknown "
-             "code or, in split mode, a global leads to it), and what is read "
+             "code leads to it), and what is read "
              "back feeds an active result; "
              "pass that memory as dup (enzyme_dup) with a shadow, or use "
              "stop-gradient (an inactive function) if no derivative is wanted")
@@ -390,14 +402,12 @@ private:
       if (isFloatLike(edge.to->type) && edge.to->scrambled)
         reportScrambled(edge.op, *edge.to);
       checkException(edge);
-      checkBytesForLibrary(edge);
-      return checkInitializers(edge);
+      return checkBytesForLibrary(edge);
     case Edge::Store:
       return checkStore(edge);
     case Edge::Free:
       return checkResize(edge);
     case Edge::CopyMemory:
-
       for (const Target &target : edge.to->targets)
         if (target.object->origin == Origin::Duplicated)
           for (const Slot &slot : target.object->slots)
@@ -467,22 +477,6 @@ private:
       report(edge.op, {"a float is read from a caught exception, which carries "
                        "no derivative; return the value instead, or catch the "
                        "exception in an inactive function"});
-  }
-
-  /// The shadow of a global starts as zero, so it lacks the shadows of the
-  /// addresses that its initializer holds.
-  void checkInitializers(const Edge &edge) {
-    for (const Target &holder : edge.from->targets)
-      for (const Target &target : edge.to->targets)
-        if (target.object->origin == Origin::Global &&
-            target.object->shadowed && target.object->parent == holder.object)
-          report(edge.op,
-                 {("the global '" + sourceName(target.object->site) +
-                   "' receives active data and is also reached through the "
-                   "initializer of '" +
-                   sourceName(holder.object->site) +
-                   "'; name it directly, or pass it as a dup argument")
-                      .str()});
   }
 
   Operation *calleeOf(Operation *op) {
@@ -574,6 +568,7 @@ private:
   DenseMap<Operation *, Problem> problems;
   /// Integers that are computed from varied ones.
   DenseSet<const Cell *> derived;
+  DenseSet<const Cell *> writtenAsFloat;
   bool changed = false;
 };
 } // namespace

@@ -185,9 +185,8 @@ private:
     if (!child && depth >= maxExternalDepth)
       child = &object;
     if (!child) {
-      Origin behindGlobal = graph.hasWindows && !object.inactive
-                                ? Origin::Workspace
-                                : Origin::Foreign;
+      Origin behindGlobal =
+          object.inactive ? Origin::Foreign : Origin::Workspace;
       child = &graph.newObject(
           object.isExternal() ? object.origin : behindGlobal, site);
       child->parent = &object;
@@ -412,9 +411,46 @@ static bool linkWorkspaces(FlowGraph &graph) {
   return changed;
 }
 
+/// A pointer in a global may lead to another global that the request names.
+static bool linkGlobals(FlowGraph &graph) {
+  auto floatsOf = [](const Object &object) {
+    Kinds floats = 0;
+    for (const Slot &slot : object.slots)
+      floats |= slot.cell.computedKinds;
+    return floats;
+  };
+  SmallVector<std::pair<Object *, Kinds>> named;
+  for (Object &object : graph.objects)
+    if (object.origin == Origin::Global && !object.readOnly &&
+        !object.inactive && object.site->hasAttr(attr::addressTaken))
+      named.emplace_back(&object, floatsOf(object));
+  bool changed = false;
+  for (Object &found : graph.objects) {
+    if (found.origin != Origin::Workspace || named.empty())
+      continue;
+    Kinds floats = floatsOf(found);
+    for (Slot &slot : found.parent->slots) {
+      if (!llvm::is_contained(
+              llvm::map_range(slot.cell.targets,
+                              [](const Target &each) { return each.object; }),
+              &found))
+        continue;
+      for (auto [global, kinds] : named)
+        if (kinds & floats) {
+          global->isFoundByPointer = true;
+          changed |= addTarget(
+              slot.cell, *global,
+              Offsets::multiples(kinds & floats & kinds::F32 ? 4 : 8));
+        }
+    }
+  }
+  return changed;
+}
+
 void ad::solve(FlowGraph &graph) {
   do
     Solver(graph).run();
   while (graph.addPossibleCallees() || assumeUnknownWords(graph) ||
-         assumeForeignTargets(graph) || linkWorkspaces(graph));
+         assumeForeignTargets(graph) || linkWorkspaces(graph) ||
+         linkGlobals(graph));
 }

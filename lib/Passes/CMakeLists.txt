@@ -20,4 +20,5 @@ mlir_ad_sources(
   TapeRecord.cpp
   TapeWrites.cpp
   Transpose.cpp
+  UnwoundShadows.cpp
   ZeroGuards.cpp)

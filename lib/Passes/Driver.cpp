@@ -23,12 +23,19 @@ public:
             cast<FunctionOpInterface>(symbols.lookup(request.callee.getAttr()))
                 .getResultTypes()) {}
 
-  void forward(func::FuncOp derivative) {
+  void forward(func::FuncOp derivative, bool hasRing) {
     clearGlobalShadows();
     SmallVector<Value> operands = primalOperands();
     llvm::append_range(operands, request.tangents);
-    ValueRange results =
-        func::CallOp::create(b, derivative, operands).getResults();
+    ValueRange results;
+    if (hasRing) {
+      Value ring = buildOpenRing(b);
+      results = callWithCleanup(derivative, operands,
+                                [&] { buildCloseRing(b, ring); });
+      buildCloseRing(b, ring);
+    } else {
+      results = func::CallOp::create(b, derivative, operands).getResults();
+    }
     Companions shape =
         companionsFor(resultTypes, request.results, request.width);
     ValueRange shadows = results.drop_front(resultTypes.size());
@@ -53,13 +60,16 @@ public:
   }
 
   /// A detached tape starts with the address of a record that holds a key of
-  /// the request, the operands of the linear sweeps, and the shadows.
+  /// the request, the operands of the linear sweeps, the shadows and the
+  /// windows.
   LogicalResult record(const PlannedSweeps &sweeps) {
     Value tape = TapeCreateOp::create(b, pointerType(), true);
     outputs.push_back(tape);
     SmallVector<Value> saved{key()};
     llvm::append_range(saved, runPrimal(sweeps, tape));
     llvm::append_range(saved, request.shadows);
+    for (FlatSymbolRefAttr list : windowLists())
+      saved.push_back(buildMoveWindows(b, list, tape));
     FailureOr<TapeRecord> layout =
         TapeRecord::get(ValueRange(saved).getTypes(), request.op);
     if (failed(layout))
@@ -79,6 +89,8 @@ public:
     size_t count = sweeps.residuals + sweeps.passed.size();
     llvm::append_range(types, sweep.getArgumentTypes().take_front(count));
     llvm::append_range(types, ValueRange(request.shadows).getTypes());
+    size_t firstWindows = types.size();
+    types.append(windowLists().size(), pointerType());
     FailureOr<TapeRecord> layout = TapeRecord::get(types, request.op);
     if (failed(layout))
       return failure();
@@ -110,6 +122,8 @@ public:
             "replayed; make it active and seed it with zeros");
 
     clearGlobalShadows();
+    for (size_t i : llvm::seq(firstWindows, types.size()))
+      buildClearWindows(b, layout->load(b, saved, i));
     if (forwards)
       replayForward(sweep, std::move(operands));
     else
@@ -164,10 +178,15 @@ private:
     FailOp::create(inside, b.getLoc(), message);
   }
 
+  SmallVector<FlatSymbolRefAttr> windowLists() const {
+    auto lists = request.op->getAttrOfType<ArrayAttr>(windowListName);
+    return lists ? llvm::to_vector(lists.getAsRange<FlatSymbolRefAttr>())
+                 : SmallVector<FlatSymbolRefAttr>();
+  }
+
   void closeWindows() {
-    if (auto lists = request.op->getAttrOfType<ArrayAttr>(windowListName))
-      for (auto list : lists.getAsRange<FlatSymbolRefAttr>())
-        buildCloseWindows(b, list);
+    for (FlatSymbolRefAttr list : windowLists())
+      buildCloseWindows(b, list);
   }
 
   void clearGlobalShadows() {
@@ -195,8 +214,9 @@ private:
     }
   }
 
-  /// Calls the primal sweep, and releases the tape if that unwinds.
-  ValueRange callReleasingOnUnwind(func::FuncOp primal, ValueRange operands) {
+  /// Calls a sweep, and runs `cleanUp` if that unwinds.
+  ValueRange callWithCleanup(func::FuncOp primal, ValueRange operands,
+                             function_ref<void()> cleanUp) {
     auto personality =
         symbols.getOp()->getAttrOfType<FlatSymbolRefAttr>(attr::personality);
     if (!personality)
@@ -211,7 +231,8 @@ private:
     b.createBlock(&invoke.getRegion());
     YieldOp::create(b, func::CallOp::create(b, primal, operands).getResults());
     b.createBlock(&guard.getRegion());
-    TapeReleaseOp::create(b, operands.front());
+    cleanUp();
+    closeWindows();
     LLVM::ResumeOp::create(b, invoke.getException());
     return invoke.getValues();
   }
@@ -221,7 +242,8 @@ private:
     clearGlobalShadows();
     SmallVector<Value> operands{tape};
     llvm::append_range(operands, primalOperands());
-    ValueRange results = callReleasingOnUnwind(sweeps.primal, operands);
+    ValueRange results = callWithCleanup(
+        sweeps.primal, operands, [&] { TapeReleaseOp::create(b, tape); });
     for (auto [i, activity] : llvm::enumerate(request.results))
       if (needsPrimal(activity))
         outputs.push_back(results[i]);
@@ -261,11 +283,11 @@ private:
 } // namespace
 
 void ad::replaceForwardRequest(const Request &request, func::FuncOp derivative,
-                               SymbolTable &symbols) {
+                               bool hasRing, SymbolTable &symbols) {
   // An earlier replacement may have changed the operands.
   Request current(request.op);
   Driver driver(current, symbols);
-  driver.forward(derivative);
+  driver.forward(derivative, hasRing);
   driver.finish();
 }
 

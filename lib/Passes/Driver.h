@@ -21,8 +21,14 @@ struct PlannedSweeps {
   bool recordsShadows = false;
 };
 
+/// Moves the heap shadows that are ours alone into a ring, and returns whether
+/// there are any. A request opens the ring first, and closes it on every exit.
+bool linkHeapShadows(ArrayRef<func::FuncOp> derivatives, SymbolTable &symbols);
+Value buildOpenRing(ImplicitLocOpBuilder &b);
+void buildCloseRing(ImplicitLocOpBuilder &b, Value ring);
+
 void replaceForwardRequest(const Request &request, func::FuncOp derivative,
-                           SymbolTable &symbols);
+                           bool hasRing, SymbolTable &symbols);
 
 LogicalResult replaceTapedRequest(const Request &request,
                                   const PlannedSweeps &sweeps,

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -22,6 +23,62 @@ static bool holdsFloats(const Object &object) {
   });
 }
 
+static Value distance(ImplicitLocOpBuilder &b, Value to, Value from) {
+  auto integer = [&](Value address) -> Value {
+    return address.getType().isInteger(64)
+               ? address
+               : LLVM::PtrToIntOp::create(b, b.getI64Type(), address);
+  };
+  Value end = integer(to);
+  return arith::SubIOp::create(b, end, integer(from));
+}
+
+static Value isInside(ImplicitLocOpBuilder &b, Value offset,
+                      LLVM::GlobalOp global) {
+  auto size = static_cast<int64_t>(
+      DataLayout::closest(global).getTypeSize(global.getType()));
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, offset,
+                               arith::ConstantIntOp::create(b, size, 64));
+}
+
+/// A shadow starts as zero, so it lacks the pointers that were there before.
+LogicalResult Linearizer::findGlobalShadow(Value pointer) {
+  const Cell *cell = analysis.getGraph().find(pointer);
+  Type type = pointer.getType();
+  if (!cell ||
+      !(isMemoryType(type) || (type.isInteger(64) && cell->integerAddress)))
+    return success();
+  llvm::SaveAndRestore keep(lane);
+  for (const Target &target : cell->targets) {
+    auto global = target.object->isFoundByPointer && target.object->shadowed
+                      ? dyn_cast<LLVM::GlobalOp>(target.object->site)
+                      : nullptr;
+    if (!global)
+      continue;
+    auto resolve = [&](Value address) -> Value {
+      return global.getThreadLocal_() ? LLVM::ThreadlocalAddressOp::create(
+                                            *this, address.getType(), address)
+                                      : address;
+    };
+    Value start = LLVM::AddressOfOp::create(*this, global);
+    for (lane = 0; lane < whole.request.width; ++lane) {
+      FailureOr<Value> own =
+          globalShadow(FlatSymbolRefAttr::get(global.getSymNameAttr()), start);
+      if (failed(own))
+        return failure();
+      Value offset = distance(*this, primal(pointer), resolve(start));
+      Value found = LLVM::GEPOp::create(*this, start.getType(), getI8Type(),
+                                        resolve(*own), ValueRange(offset));
+      if (!isMemoryType(type))
+        found = LLVM::PtrToIntOp::create(*this, type, found);
+      setShadow(pointer,
+                LLVM::SelectOp::create(*this, isInside(*this, offset, global),
+                                       found, shadow(pointer)));
+    }
+  }
+  return success();
+}
+
 LogicalResult Linearizer::checkGlobalAliases(Value pointer) {
   const Cell *cell = analysis.getGraph().find(pointer);
   auto isBehindGlobal = [](const Target &target) {
@@ -36,26 +93,22 @@ LogicalResult Linearizer::checkGlobalAliases(Value pointer) {
       llvm::none_of(cell->targets, isBehindGlobal))
     return success();
 
-  auto distance = [&](Value to, Value from) -> Value {
-    Value end = LLVM::PtrToIntOp::create(*this, getI64Type(), to);
-    return arith::SubIOp::create(
-        *this, end, LLVM::PtrToIntOp::create(*this, getI64Type(), from));
-  };
   for (const Object &object : analysis.getGraph().objects) {
     auto global = object.origin == Object::Origin::Global
                       ? dyn_cast<LLVM::GlobalOp>(object.site)
                       : nullptr;
-    if (!global || object.readOnly || object.inactive ||
+    bool isForeseen = llvm::any_of(cell->targets,
+                                   [&](const Target &target) {
+                                     return target.object == &object;
+                                   }) &&
+                      object.isFoundByPointer;
+    if (!global || isForeseen || object.readOnly || object.inactive ||
         global.getThreadLocal_() || global->hasAttr(attr::generated) ||
         !holdsFloats(object) || !(object.shadowed || hasShadow(pointer)))
       continue;
     Value start = LLVM::AddressOfOp::create(*this, global);
-    Value offset = distance(primal(pointer), start);
-    auto size = static_cast<int64_t>(
-        DataLayout::closest(global).getTypeSize(global.getType()));
-    Value misses =
-        arith::CmpIOp::create(*this, arith::CmpIPredicate::ult, offset,
-                              arith::ConstantIntOp::create(*this, size, 64));
+    Value offset = distance(*this, primal(pointer), start);
+    Value misses = isInside(*this, offset, global);
     // A pointer that the request stored itself has the right shadow.
     if (object.shadowed) {
       FailureOr<Value> own =
@@ -65,7 +118,7 @@ LogicalResult Linearizer::checkGlobalAliases(Value pointer) {
       misses = arith::AndIOp::create(
           *this, misses,
           arith::CmpIOp::create(*this, arith::CmpIPredicate::ne, offset,
-                                distance(shadow(pointer), *own)));
+                                distance(*this, shadow(pointer), *own)));
     }
     OpBuilder inside =
         scf::IfOp::create(*this, misses, true).getThenBodyBuilder();

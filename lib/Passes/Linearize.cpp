@@ -45,6 +45,8 @@ LogicalResult Linearizer::run() {
         if (Value argument = source.getArgument(i);
             isa<LLVM::LLVMPointerType>(argument.getType()))
           setShadow(argument, orPrimal(shadow(argument), primal(argument)));
+  if (source == analysis.getGraph().root)
+    checkConstantAliases();
   if (failed(linearizeBlock(source.front())))
     return failure();
   current = source.front().getTerminator();
@@ -52,6 +54,23 @@ LogicalResult Linearizer::run() {
   func::ReturnOp::create(*this,
                          gather(current->getOperands(), function.results));
   return failure(hasFailed);
+}
+
+void Linearizer::checkConstantAliases() {
+  for (auto [written, read, store] : analysis.constantsThatMustDiffer()) {
+    Value same = LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq,
+                                      primal(written), primal(read));
+    same = arith::AndIOp::create(
+        *this, same,
+        LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::ne, primal(read),
+                             LLVM::ZeroOp::create(*this, read.getType())));
+    OpBuilder inside =
+        scf::IfOp::create(*this, same, true).getThenBodyBuilder();
+    FailOp::create(inside, store->getLoc(),
+                   "active data is stored through a const argument and read "
+                   "back through another that points to the same memory; pass "
+                   "that memory as dup (enzyme_dup) with a shadow");
+  }
 }
 
 Value Linearizer::shadow(Value value) {
@@ -212,7 +231,8 @@ LogicalResult Linearizer::linearizeOp(Operation *op) {
   else if (failed(followLibraryWrites([&] { return applyRule(rule); })))
     return failure();
 
-  if (isa<LLVM::LoadOp>(op) && failed(checkGlobalAliases(op->getResult(0))))
+  if (isa<LLVM::LoadOp>(op) && (failed(findGlobalShadow(op->getResult(0))) ||
+                                failed(checkGlobalAliases(op->getResult(0)))))
     return failure();
   Value address = loadedAddress(op);
   if (address && whole.request.mode == Request::Mode::Reverse &&
@@ -295,16 +315,15 @@ namespace {
 struct Linearized {
   func::FuncOp derivative;
   ArrayAttr globalShadows, windows;
-  bool notesWidths;
+  bool notesWidths, hasRing;
 };
 } // namespace
 
-static FailureOr<Linearized>
-linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
+static FailureOr<Linearized> linearize(const Request &request,
+                                       func::FuncOp root, SymbolTable &symbols,
+                                       bool wantsRing) {
   SmallVector<Activity> results = request.builtResults(root.getResultTypes());
-  // Windows close when the request returns, so no split tape can refer to them.
-  ActivityAnalysis analysis(root, request.arguments, results, symbols,
-                            request.mode != Request::Mode::Split);
+  ActivityAnalysis analysis(root, request.arguments, results, symbols);
   Linearization whole{request, analysis, symbols};
   whole.declare(
       root,
@@ -313,8 +332,12 @@ linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
   for (size_t i = 0; i < whole.functions.size(); ++i)
     if (failed(Linearizer(whole, (whole.functions.begin() + i)->first).run()))
       return failure();
+  SmallVector<func::FuncOp> derivatives;
   for (auto &[source, function] : whole.functions)
-    classifyPartials(function.derivative);
+    derivatives.push_back(function.derivative);
+  llvm::for_each(derivatives, classifyPartials);
+  bool hasRing = wantsRing && request.mode == Request::Mode::Forward &&
+                 linkHeapShadows(derivatives, symbols);
   if (request.mode == Request::Mode::Forward)
     relaxZeroGuards(whole.functions[root].derivative, false, symbols);
   SmallVector<Attribute> shadows;
@@ -323,25 +346,28 @@ linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
   return Linearized{whole.functions[root].derivative,
                     ArrayAttr::get(root.getContext(), shadows),
                     ArrayAttr::get(root.getContext(), whole.windows),
-                    whole.notesWidths};
+                    whole.notesWidths, hasRing};
 }
 
 LogicalResult ad::linearizeRequests(ModuleOp module) {
   SymbolTable symbols(module);
   DenseMap<Operation *, FailureOr<Linearized>> made;
   bool anyFailed = false;
+  // To an outer request, a ring would link all shadows into one.
+  bool wantsRing = module->hasAttr(attr::personality) &&
+                   Request::collect(module, {}, attr::specialized).empty();
   for (const Request &request :
        Request::collect(module, attr::specialized, attr::linearized)) {
     func::FuncOp root = request.function(attr::specialized, symbols);
     if (!root)
       return request.op->emitError("the specialized function is missing");
     if (!made.contains(root))
-      made[root] = linearize(request, root, symbols);
+      made[root] = linearize(request, root, symbols, wantsRing);
     if (failed(made[root])) {
       anyFailed = true;
       continue;
     }
-    auto [derivative, shadows, windows, notesWidths] = *made[root];
+    auto [derivative, shadows, windows, notesWidths, hasRing] = *made[root];
     if (notesWidths)
       setFlag(request.op, attr::tagged);
     request.op->setAttr(windowListName, windows);
@@ -349,7 +375,7 @@ LogicalResult ad::linearizeRequests(ModuleOp module) {
     request.op->setAttr(attr::globalShadows, shadows);
     request.setFunction(attr::linearized, derivative);
     if (request.mode == Request::Mode::Forward)
-      replaceForwardRequest(request, derivative, symbols);
+      replaceForwardRequest(request, derivative, hasRing, symbols);
   }
   if (anyFailed)
     return failure();

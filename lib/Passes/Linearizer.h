@@ -95,6 +95,7 @@ public:
   LogicalResult refuse(const Twine &message) override;
 
 private:
+  void checkConstantAliases();
   SmallVector<Value> sizesOf(Value value);
   LogicalResult linearizeOp(Operation *op);
   LogicalResult applyRule(DifferentiableOpInterface rule);
@@ -109,14 +110,18 @@ private:
                                          StringRef kind, ValueRange operands,
                                          TypeRange results);
 
-  // In ShadowMemory.cpp.
+  // In GlobalShadows.cpp.
   /// Hands the shadows that the ops after `last` allocate or free to the window
   /// list.
   LogicalResult retainShadows(Operation *last);
+  /// Gives a loaded pointer into a global the shadow of that global.
+  LogicalResult findGlobalShadow(Value pointer);
   /// Stops the program if `pointer`, which a global led to, is a second way to
-  /// a global that the request names.
+  /// a global that the request names, and the analysis did not foresee that.
   LogicalResult checkGlobalAliases(Value pointer);
   FlatSymbolRefAttr windowList();
+
+  // In ShadowMemory.cpp.
   LogicalResult loadShadow(Value memory, ValueRange indices, Value result);
   Value orPrimal(Value shadow, Value primal);
   Value loadLinear(Type type, Value memory, ValueRange indices, bool mixed);

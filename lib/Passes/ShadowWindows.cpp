@@ -19,6 +19,7 @@ llvm.func @getpagesize() -> i32
 llvm.func @__errno_location() -> !llvm.ptr
 llvm.func @msync(!llvm.ptr, i64, i32) -> i32
 llvm.func @mmap(!llvm.ptr, i64, i32, i32, i32, i64) -> !llvm.ptr
+llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
 llvm.func @munmap(!llvm.ptr, i64) -> i32
 llvm.func @malloc(i64) -> !llvm.ptr
 llvm.func @free(!llvm.ptr)
@@ -160,11 +161,39 @@ func.func private @__ad_window_keep(%list: !llvm.ptr, %block: !llvm.ptr) {
   return
 }
 
-func.func private @__ad_window_close(%list: !llvm.ptr) {
+func.func private @__ad_window_take(%list: !llvm.ptr) -> !llvm.ptr {
   %null = llvm.mlir.zero : !llvm.ptr
-  %page = call @__ad_window_page() : () -> i64
   %newest = llvm.load %list : !llvm.ptr -> !llvm.ptr
   llvm.store %null, %list : !llvm.ptr, !llvm.ptr
+  return %newest : !llvm.ptr
+}
+
+// Makes the windows read as zero again.
+func.func private @__ad_window_clear(%newest: !llvm.ptr) {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %dontNeed = arith.constant 4 : i32
+  %page = call @__ad_window_page() : () -> i64
+  %end = scf.while (%window = %newest) : (!llvm.ptr) -> !llvm.ptr {
+    %more = llvm.icmp "ne" %window, %null : !llvm.ptr
+    scf.condition(%more) %window : !llvm.ptr
+  } do {
+  ^next(%window: !llvm.ptr):
+    %low, %high = func.call @__ad_window_bounds(%window) : (!llvm.ptr) -> (i64, i64)
+    %size = arith.subi %high, %low : i64
+    %isWindow = arith.cmpi ne, %low, %high : i64
+    scf.if %isWindow {
+      %first = llvm.getelementptr %window[%page] : (!llvm.ptr, i64) -> !llvm.ptr, i8
+      %status = llvm.call @madvise(%first, %size, %dontNeed) : (!llvm.ptr, i64, i32) -> i32
+    }
+    %older = llvm.load %window : !llvm.ptr -> !llvm.ptr
+    scf.yield %older : !llvm.ptr
+  }
+  return
+}
+
+func.func private @__ad_window_close(%newest: !llvm.ptr) {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %page = call @__ad_window_page() : () -> i64
   %end = scf.while (%window = %newest) : (!llvm.ptr) -> !llvm.ptr {
     %more = llvm.icmp "ne" %window, %null : !llvm.ptr
     scf.condition(%more) %window : !llvm.ptr
@@ -242,5 +271,21 @@ void ad::buildFreeOnClose(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list,
 }
 
 void ad::buildCloseWindows(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list) {
-  callRuntime(b, "__ad_window_close", {}, list);
+  Value windows =
+      callRuntime(b, "__ad_window_take",
+                  LLVM::LLVMPointerType::get(b.getContext()), list)[0];
+  func::CallOp::create(b, "__ad_window_close", TypeRange(), windows);
+}
+
+Value ad::buildMoveWindows(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list,
+                           Value tape) {
+  Value windows = callRuntime(b, "__ad_window_take", tape.getType(), list)[0];
+  TapeDeferOp::create(
+      b, tape, windows, ValueRange(),
+      FlatSymbolRefAttr::get(b.getContext(), "__ad_window_close"));
+  return windows;
+}
+
+void ad::buildClearWindows(ImplicitLocOpBuilder &b, Value windows) {
+  func::CallOp::create(b, "__ad_window_clear", TypeRange(), windows);
 }

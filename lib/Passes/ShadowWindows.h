@@ -30,6 +30,12 @@ void buildFreeOnClose(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list,
 
 void buildCloseWindows(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list);
 
+/// Empties the list into `tape`, and returns a handle on the windows.
+Value buildMoveWindows(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list,
+                       Value tape);
+/// Sets the windows of such a handle to zero.
+void buildClearWindows(ImplicitLocOpBuilder &b, Value windows);
+
 /// Symbols, on a request: its lists of windows.
 inline constexpr StringLiteral windowListName = "ad.windows";
 

@@ -6,6 +6,13 @@
 
 double __enzyme_autodiff(void *, ...);
 double __enzyme_fwddiff(void *, ...);
+typedef struct {
+  void *tape;
+  double value;
+} Recorded;
+Recorded __enzyme_augmentfwd(void *, ...);
+double __enzyme_reverse(void *, ...);
+void __enzyme_free_caches(void *);
 
 static double *work, *alias;
 static int capacity;
@@ -42,5 +49,12 @@ int main(void) {
     CHECK_CLOSE(slope, want, 1e-7);
     CHECK_CLOSE(__enzyme_autodiff((void *)energy, x, n), want, 1e-7);
     CHECK_CLOSE(__enzyme_fwddiff((void *)energy, x, 1.0, n), want, 1e-7);
+    Recorded run = __enzyme_augmentfwd((void *)energy, x, n);
+    energy(0.9, n);
+    for (int replay = 0; replay < 2; replay++)
+      CHECK_CLOSE(
+          __enzyme_reverse((void *)energy, enzyme_nofree, x, n, 1.0, run.tape),
+          want, 1e-7);
+    __enzyme_free_caches(run.tape);
   }
 }

@@ -1,7 +1,7 @@
 // RUN: %run-c %s --levels=O0,O2 --flags='-DREVERSE -fsanitize=address'
-// RUN: %run-c %s --levels=O0,O2
+// RUN: %run-c %s --levels=O0,O2 --flags=-fsanitize=address
 // An exception that leaves a request reaches the caller after the primal's
-// cleanups, and the tape is released.
+// cleanups, and the tape and the shadows are released.
 #include "check.h"
 #include <stdexcept>
 #include <vector>
