@@ -6,7 +6,9 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/mlir-ad)
 set(library_headers ${CMAKE_INSTALL_INCLUDEDIR}/mlir-ad)
 
 # For programs that ask for derivatives.
-set_target_properties(ad-opt ADPlugin PROPERTIES INSTALL_RPATH ${LLVM_LIBRARY_DIR})
+# A wheel copies the files as they are built, so they get their final search path now.
+set_target_properties(ad-opt ADPlugin MLIRADCAPI PROPERTIES
+                      INSTALL_RPATH ${LLVM_LIBRARY_DIR} BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS ad-opt ADPlugin EXPORT Tools
         LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES include/ad.h include/ad.hpp TYPE INCLUDE)
@@ -15,8 +17,10 @@ install(DIRECTORY include/enzyme TYPE INCLUDE OPTIONAL)
 # For compilers that use the dialect.
 target_compile_features(MLIRAD INTERFACE cxx_std_20)
 install(TARGETS MLIRAD EXPORT Library INCLUDES DESTINATION ${library_headers})
+install(TARGETS MLIRADCAPI EXPORT Library INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/mlir-ad-c TYPE INCLUDE)
 install(FILES include/Registration.h DESTINATION ${library_headers})
-install(DIRECTORY include/Conversion include/Dialect include/Passes include/Rules
+install(DIRECTORY include/Analysis include/Conversion include/Dialect include/Passes include/Rules
                   ${PROJECT_BINARY_DIR}/include/Dialect
                   ${PROJECT_BINARY_DIR}/include/Passes
         DESTINATION ${library_headers}

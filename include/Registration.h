@@ -14,6 +14,10 @@ namespace mlir::ad {
 /// to and from LLVM IR. No dialect is loaded until it is used.
 void registerAD(DialectRegistry &registry);
 
+/// Lets textual pipelines name `ad-differentiate`, `ad-pipeline` and the single
+/// stages. It may be called more than once.
+void registerPassesAndPipelines();
+
 } // namespace mlir::ad
 
 #endif // AD_REGISTRATION_H

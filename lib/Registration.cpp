@@ -4,7 +4,10 @@
 // and the plugin would pay for the others in each compilation.
 
 #include "Registration.h"
+#include "Conversion/Lowering.h"
+#include "Conversion/Structure.h"
 #include "Dialect/AD.h"
+#include "Passes/Passes.h"
 #include "Rules/Rules.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -50,6 +53,8 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMIRToLLVMTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+
+#include <mutex>
 
 using namespace mlir;
 
@@ -101,4 +106,13 @@ void mlir::ad::registerAD(DialectRegistry &registry) {
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerLLVMDialectImport(registry);
+}
+
+void mlir::ad::registerPassesAndPipelines() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    registerADPasses();
+    registerStructurePass();
+    registerLoweringPasses();
+  });
 }

@@ -1,2 +1,3 @@
 add_subdirectory(ad-opt)
 add_subdirectory(plugin)
+add_subdirectory(mlir-plugin)
