@@ -3,11 +3,12 @@
 BUILD ?= build
 
 BUILD_PACKAGES = clang-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools \
-                 libclang-22-dev libzstd-dev zlib1g-dev cmake ninja-build python3
-TEST_PACKAGES = libclang-rt-22-dev libeigen3-dev libboost-dev libopenblas-dev libopenblas64-dev
+                 libclang-22-dev libzstd-dev zlib1g-dev cmake ninja-build python3 \
+                 python3-dev python3-numpy python3-venv pybind11-dev
+TEST_PACKAGES = git libclang-rt-22-dev libeigen3-dev libboost-dev libopenblas-dev libopenblas64-dev
 LINT_PACKAGES = clang-format-22 clang-tidy-22 python3-venv
 
-.PHONY: all demo test bench docs lint
+.PHONY: all demo test bench docs lint wheel
 
 all:
 	@cmake/install-packages $(BUILD_PACKAGES)
@@ -27,6 +28,9 @@ bench: all
 
 docs: all
 	cmake --build $(BUILD) --target update-docs
+
+wheel: all
+	cmake --build $(BUILD) --target python-wheel
 
 lint: all
 	@cmake/install-packages $(LINT_PACKAGES)

@@ -9,3 +9,7 @@ add_custom_target(check-ad
   COMMENT "Running the tests"
   USES_TERMINAL)
 add_dependencies(check-ad ad-opt ADPlugin ad-docs)
+add_dependencies(check-ad MLIRADCAPI)
+if(TARGET ADPython)
+  add_dependencies(check-ad ADPython python-env)
+endif()
