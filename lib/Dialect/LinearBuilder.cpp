@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -31,6 +32,15 @@ Value LinearBuilder::sized(Value tangent, ValueRange sizes) {
   return linear<SizedOp>(tangent, sizes);
 }
 
+/// A structured op takes complex elements too, and may update `left` in place.
+static Value addTensors(LinearBuilder &b, Value left, Value right) {
+  b.getContext()->loadDialect<linalg::LinalgDialect>();
+  if (isa<ComplexType>(getElementTypeOrSelf(left)))
+    b.getContext()->loadDialect<complex::ComplexDialect>();
+  return b.linear<linalg::AddOp>(ValueRange{left, right}, ValueRange(left))
+      .getResult(0);
+}
+
 Value LinearBuilder::add(Value left, Value right) {
   if (!left || !right)
     return left ? left : right;
@@ -38,6 +48,8 @@ Value LinearBuilder::add(Value left, Value right) {
     return linear<WordAddOp>(left, right);
   if (isa<ComplexType>(left.getType()))
     return linear<complex::AddOp>(left, right, sumFlags);
+  if (isa<RankedTensorType>(left.getType()))
+    return addTensors(*this, left, right);
   return linear<arith::AddFOp>(left, right, sumFlags);
 }
 

@@ -2,6 +2,7 @@
 // A copy per call site is what makes the analysis tell call sites apart.
 
 #include "Analysis/ActivityAnalysis.h"
+#include "Conversion/Expand.h"
 #include "Conversion/Structure.h"
 #include "Passes/Stages.h"
 
@@ -149,6 +150,7 @@ public:
         return failure();
     auto copies =
         llvm::map_to_vector(work, [](Copy &copy) { return copy.function; });
+    expandForRules(copies);
     if (failed(scalarizeAggregates(copies)))
       return failure();
     return root;

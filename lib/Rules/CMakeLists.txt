@@ -27,3 +27,18 @@ mlir_ad_sources(
   PointerRules.cpp
   Rules.cpp
   SCFRules.cpp)
+
+# Tensors, vectors, structured ops and complex numbers.
+mlir_ad_sources(
+  ArrayRules.cpp
+  Arrays.cpp
+  BufferizationRules.cpp
+  ComplexFormulas.cpp
+  ComplexRules.cpp
+  LinalgBody.cpp
+  LinalgNest.cpp
+  LinalgRules.cpp
+  LinalgTransposes.cpp
+  TensorRules.cpp
+  VectorMemoryRules.cpp
+  VectorRules.cpp)

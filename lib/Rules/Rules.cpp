@@ -1,6 +1,6 @@
 // Registration of all rules, and the steps that several of them take.
 
-#include "CoreRules.h"
+#include "ArrayRules.h"
 #include "Rules/KnownFunctions.h"
 #include "Rules/RustFunctions.h"
 #include "ScalarRules.h"
@@ -17,6 +17,11 @@ using namespace mlir::ad;
 
 void ad::registerRules(DialectRegistry &registry) {
   registerScalarRules(registry);
+  registerBufferizationRules(registry);
+  registerComplexRules(registry);
+  registerLinalgRules(registry);
+  registerTensorRules(registry);
+  registerVectorRules(registry);
   registry.addExtension(
       +[](MLIRContext *context, ADDialect *) { attachADRules(context); });
   registry.addExtension(+[](MLIRContext *context, arith::ArithDialect *) {

@@ -1,6 +1,7 @@
 // The pass from upstream dialects to the llvm dialect. It looks at what the
 // module holds and runs only the steps that it needs.
 
+#include "Conversion/Expand.h"
 #include "Emitter.h"
 #include "Runtime.h"
 #include "Steps.h"
@@ -235,6 +236,7 @@ LogicalResult LowerToLLVMPass::run(OpPassManager &pipeline) {
 /// Leaves loops, scalars, plain memory accesses and vectors of one dimension.
 LogicalResult LowerToLLVMPass::expandHighLevelOps() {
   ModuleOp module = getOperation();
+  expandForLowering(module);
   Contents contents(module);
   if (contents.hasTensors()) {
     if (failed(bufferizeTensors(

@@ -1,0 +1,99 @@
+// Applies the expansions of each dialect until none is left to apply.
+// Upstream's greedy driver is not used: its folds keep values but not
+// derivatives.
+
+#include "Conversion/Expand.h"
+#include "Steps.h"
+
+#include "mlir/IR/SymbolTable.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+using namespace mlir::ad::expand;
+
+static bool usesArrays(Operation *op) {
+  auto isArray = llvm::IsaPred<TensorType, VectorType>;
+  return llvm::any_of(op->getOperandTypes(), isArray) ||
+         llvm::any_of(op->getResultTypes(), isArray) ||
+         llvm::is_contained({"bufferization", "complex", "linalg", "vector"},
+                            op->getName().getDialectNamespace());
+}
+
+static Replacement expandOp(Operation *op, Purpose purpose,
+                            const Callers &callers) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  StringRef dialect = op->getName().getDialectNamespace();
+  if (dialect == "linalg")
+    return expandLinalgOp(b, op, purpose, callers);
+  if (dialect == "vector")
+    return expandVectorOp(b, op, purpose);
+  return expandTensorOp(b, op, purpose);
+}
+
+static void expandAll(Operation *root, Purpose purpose,
+                      const Callers &callers) {
+  for (bool changed = true; changed;) {
+    changed = false;
+    root->walk([&](Operation *op) {
+      // What stands under a mask is expanded together with it.
+      if (op == root || !usesArrays(op) ||
+          op->getParentOp()->getName().getStringRef() == "vector.mask")
+        return;
+      if (Replacement values = expandOp(op, purpose, callers)) {
+        op->replaceAllUsesWith(*values);
+        op->erase();
+        changed = true;
+      }
+    });
+  }
+}
+
+/// Loads what expansions and rules build, unless the code has no use for it.
+static void loadDialects(Operation *root) {
+  bool hasTensors = false, hasVectors = false;
+  root->walk([&](Operation *op) {
+    StringRef dialect = op->getName().getDialectNamespace();
+    hasVectors |= dialect == "vector";
+    hasTensors |=
+        dialect == "linalg" || dialect == "bufferization" ||
+        llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>);
+  });
+  MLIRContext *context = root->getContext();
+  if (hasTensors)
+    for (StringRef name : {"bufferization", "complex", "linalg", "tensor"})
+      context->getOrLoadDialect(name);
+  if (hasTensors || hasVectors)
+    for (StringRef name : {"math", "memref", "scf"})
+      context->getOrLoadDialect(name);
+}
+
+void ad::expandForRules(ArrayRef<func::FuncOp> functions) {
+  DenseMap<StringRef, Operation *> byName;
+  for (func::FuncOp function : functions)
+    byName[function.getSymName()] = function;
+  // Calls are only read, and only before an expansion may move them.
+  for (func::FuncOp function : functions) {
+    Callers callers;
+    bool hasStructuredOps =
+        function
+            .walk([](Operation *op) {
+              return op->getName().getDialectNamespace() == "linalg"
+                         ? WalkResult::interrupt()
+                         : WalkResult::advance();
+            })
+            .wasInterrupted();
+    if (hasStructuredOps)
+      for (func::FuncOp caller : functions)
+        if (caller != function)
+          caller.walk([&](func::CallOp call) {
+            callers[byName.lookup(call.getCallee())].push_back(call);
+          });
+    loadDialects(function);
+    expandAll(function, Purpose::Rules, callers);
+  }
+}
+
+void ad::expandForLowering(ModuleOp module) {
+  loadDialects(module);
+  expandAll(module, Purpose::Lowering, Callers());
+}
