@@ -1,153 +1,206 @@
-"""Checks the derivatives of random C programs against hyper-dual numbers.
+"""Checks the derivatives of random programs against an independent oracle. See docs/testing.md.
 
-    check.py --plugin build/lib/ADPlugin.so --seeds 1-100 --reduce failures
+    check.py --build build --seeds 1-20000 --reduce failures
 
-A failure names its seed, level, tape and mode; --reduce also writes the smallest program found
-that fails the same way.
+A seed fixes a program, and the level, tape and mode that it gets from those allowed.
 """
 
 import argparse
 import itertools
-import os
-import subprocess
+import random
+import re
+import resource
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 sys.dont_write_bytecode = True
-from generate import Generator  # noqa: E402
+from batch import Batch, Outcome, Setting, Tools, Trial, build_harness, with_request  # noqa: E402
+from c_programs import CGenerator  # noqa: E402
+from generator import Program  # noqa: E402
+from mlir_programs import MLIRGenerator  # noqa: E402
+from mlir_requests import request  # noqa: E402
 
-HERE = Path(__file__).resolve().parent
-MODES = "forward,reverse,forward_over_reverse,reverse_over_forward,reverse_over_reverse"
+# How often each is drawn. The cheap ones come up most, so that a run covers more programs.
+LEVELS = {"O0": 12, "O1": 1, "O2": 2, "O3": 1, "Os": 1}
+TAPES = {"planned": 3, "everything": 1}
+MODES = {
+    "forward": 10,
+    "reverse": 30,
+    "forward_wide": 4,
+    "reverse_wide": 4,
+    "split_forward": 4,
+    "split_reverse": 6,
+    "reused_forward": 2,
+    "reused_reverse": 2,
+    "forward_over_forward": 2,
+    "forward_over_reverse": 3,
+    "reverse_over_forward": 2,
+    "reverse_over_reverse": 2,
+}
+REFUSALS = ("refused", "stopped")
 
-
-class Failure(Exception):
-    """Its arguments are a verdict and a detail."""
-
-
-def run(stage, command, **environment):
-    try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ | environment)
-    except subprocess.TimeoutExpired:
-        raise Failure(f"{stage} timeout", "") from None
-    if done.returncode != 0:
-        crashed = done.returncode < 0 or "Stack dump" in done.stderr
-        lines = [line for line in done.stderr.splitlines() if "error" in line.lower()]
-        detail = (lines or done.stderr.splitlines() or [f"status {done.returncode}"])[0]
-        raise Failure(f"{stage} {'crash' if crashed else 'error'}", detail[:300])
-    return done.stdout
-
-
-class Checker:
-    def __init__(self, options, folder):
-        self.options, self.folder = options, folder
-
-    def evaluate(self, stage, source, flags, **environment):
-        """Builds and runs `source`; returns the numbers that it prints for each mode."""
-        program = f'-DPROGRAM="{self.folder / "program.inc"}"'
-        binary = self.folder / "binary"
-        command = [self.options.clang, "-w", "-ffp-contract=off", program, *flags, HERE / source]
-        run(stage, [*command, "-lm", "-o", binary], **environment)
-        numbers = defaultdict(list)
-        for line in run(f"{stage} run", [binary], ASAN_OPTIONS="detect_leaks=0").splitlines():
-            mode, number = line.split()
-            numbers[mode].append(float(number))
-        return numbers
-
-    def load(self, text, *flags):
-        (self.folder / "program.inc").write_text(text)
-        # Adjoints are summed in another order, and in single precision where the program is.
-        self.tolerance = 1e-4 if "NARROW" in text else 1e-9
-        self.expected = self.evaluate("oracle", "oracle.cpp", ["-fno-exceptions", *flags])
-
-    def check(self, level, tape, modes):
-        flags = [f"-{level}", "-gline-tables-only", f"-fpass-plugin={self.options.plugin}"]
-        flags += [f"-D{mode.upper()}" for mode in modes] + self.options.flags.split()
-        setting = "tape-everything" if tape == "everything" else ""
-        found = self.evaluate("plugin", "derivatives.c", flags, MLIR_AD_OPTIONS=setting)
-        for mode in modes:
-            scale = max(1, *map(abs, self.expected[mode]))
-            for i, (got, want) in enumerate(zip(found[mode], self.expected[mode], strict=True)):
-                if not abs(got - want) <= self.tolerance * scale:
-                    raise Failure("wrong", f"number {i} is {got:.12g}, expected {want:.12g}")
-
-    def find_failure(self, level, tape, modes):
-        """The first mode that fails and how, or None. All modes share a build if they pass."""
-        try:
-            return self.check(level, tape, modes)
-        except Failure as failure:
-            if len(modes) == 1:
-                return modes[0], *failure.args
-            alone = (self.find_failure(level, tape, [mode]) for mode in modes)
-            return next(filter(None, alone), (",".join(modes), *failure.args))
-
-    def reduce(self, text, level, tape, mode, verdict):
-        """Drops blocks and assignments while the failure stays. Declarations stay with their
-        blocks, since they are what initialises memory."""
-
-        def still_fails(lines):
-            try:
-                self.load("\n".join(lines), "-Werror=return-type")
-            except Failure:
-                return False
-            found = self.find_failure(level, tape, mode.split(","))
-            return found is not None and found[1] == verdict
-
-        lines, start = text.splitlines(), 0
-        while start < len(lines):
-            end = find_statement_end(lines, start)
-            if end and still_fails(lines[:start] + lines[end:]):
-                del lines[start:end]
-            else:
-                start += 1
-        return "\n".join(lines) + "\n"
+Work = tuple[Setting, list[tuple[int, str]]]
+Result = tuple[Setting, Trial, Outcome]
 
 
-def find_statement_end(lines, start):
-    if lines[start].endswith("// assignment"):
-        return start + 1
-    if lines[start] != "{":
-        return None
-    depths = itertools.accumulate(line.count("{") - line.count("}") for line in lines[start:])
-    return start + 1 + list(depths).index(0)
+def generate(options: argparse.Namespace, seed: int, omitted: frozenset[int] = frozenset()) -> Program:
+    return (MLIRGenerator if options.language == "mlir" else CGenerator)(seed, omitted, options.features).program()
 
 
-def parse_options():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plugin", required=True)
+def check(tools: Tools, setting: Setting, trials: Sequence[Trial]) -> list[Outcome]:
+    with tempfile.TemporaryDirectory() as folder:
+        return Batch(tools, setting, Path(folder)).check(trials)
+
+
+def plan(options: argparse.Namespace) -> Iterator[Work]:
+    """Gathers the seeds that drew the same setting into batches."""
+    waiting: dict[Setting, list[tuple[int, str]]] = defaultdict(list)
+    for seed in options.seeds:
+        rng = random.Random(f"setting {seed}")
+        level, tape, mode = (
+            rng.choices(allowed, [weights[name] for name in allowed])[0]
+            for allowed, weights in ((options.levels, LEVELS), (options.tapes, TAPES), (options.modes, MODES))
+        )
+        setting = Setting(level, tape)
+        waiting[setting].append((seed, mode))
+        if len(waiting[setting]) == options.batch:
+            yield setting, waiting.pop(setting)
+    yield from waiting.items()
+
+
+def check_seeds(options: argparse.Namespace, tools: Tools, work: Work) -> list[Result]:
+    setting, seeds = work
+    trials = [Trial(generate(options, seed), mode) for seed, mode in seeds]
+    return [(setting, *pair) for pair in zip(trials, check(tools, setting, trials))]
+
+
+def check_files(options: argparse.Namespace, tools: Tools) -> Iterator[list[Result]]:
+    """Runs each kept program with the setting and mode in its first line."""
+    batches = defaultdict(list)
+    for path in options.files:
+        text = path.read_text()
+        level, tape, mode = text.split()[1:4]
+        twin, mlir = (path.with_suffix(".twin").read_text(), text) if path.suffix == ".mlir" else (text, "")
+        program = Program(re.findall(r"program_(\w+)", text)[0], twin, mlir)
+        batches[Setting(level, tape), bool(mlir)].append(Trial(program, mode))
+    for (setting, _), trials in batches.items():
+        yield [(setting, *pair) for pair in zip(trials, check(tools, setting, trials))]
+
+
+def kind_of(outcome: Outcome) -> str:
+    return (
+        outcome.verdict
+        if outcome.verdict in ("wrong", "leak")
+        else re.sub(r"\d+", "N", f"{outcome.verdict} {outcome.detail}")
+    )
+
+
+def reduce(options: argparse.Namespace, tools: Tools, result: Result) -> None:
+    """Omits statements and subexpressions, outermost first, while the failure stays."""
+    setting, trial, outcome = result
+    omitted: frozenset[int] = frozenset()
+    for part in range(trial.program.parts):
+        smaller = Trial(generate(options, int(trial.program.name), omitted | {part}), trial.mode)
+        if (smaller.program.c, smaller.program.mlir) == (trial.program.c, trial.program.mlir):
+            continue
+        if kind_of(found := check(tools, setting, [smaller])[0]) == kind_of(outcome):
+            trial, outcome, omitted = smaller, found, omitted | {part}
+    program, head = trial.program, f"// {setting.level} {setting.tape} {trial.mode}\n"
+    options.reduce.mkdir(parents=True, exist_ok=True)
+    stem = options.reduce / program.name
+    if program.mlir:
+        stem.with_suffix(".mlir").write_text(head + program.mlir)
+        stem.with_suffix(".twin").write_text(program.c)
+        stem.with_suffix(".request.mlir").write_text(program.mlir + request(program.name, trial.mode))
+    else:
+        stem.with_suffix(".inc").write_text(head + program.c)
+        stem.with_suffix(".request.c").write_text('#include "requests.h"\n' + with_request(trial))
+    print(f"reduced {stem}: {outcome.verdict} {outcome.detail}", flush=True)
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.rows: dict[str, Counter[str]] = defaultdict(Counter)
+
+    def add(self, result: Result) -> None:
+        setting, trial, outcome = result
+        column = "refused" if outcome.verdict in REFUSALS else "right" if outcome.verdict == "right" else "failed"
+        names = [f"level {setting.level}", f"tape {setting.tape}", f"mode {trial.mode}"]
+        for name in ["all", *names, *(f"feature {feature}" for feature in trial.program.features)]:
+            self.rows[name].update(["programs", column, *["non-zero"] * (outcome == Outcome("right"))])
+
+    def print(self, in_full: bool) -> None:
+        columns = ("programs", "right", "non-zero", "refused", "failed")
+        print(f"{'':28}" + "".join(f"{column:>10}" for column in columns))
+        for name in sorted(self.rows) if in_full else ["all"]:
+            print(f"{name:28}" + "".join(f"{self.rows[name][column]:10}" for column in columns))
+        used = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+        print(f"{sum(usage.ru_utime + usage.ru_stime for usage in used):.1f} s of CPU time")
+
+
+def parse_seeds(text: str) -> list[int]:
+    ranges = ([int(bound) for bound in piece.split("-")] for piece in text.split(","))
+    return list(dict.fromkeys(itertools.chain.from_iterable(range(r[0], r[-1] + 1) for r in ranges)))
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", nargs="*", type=Path, help="reduced programs to run instead of random ones")
+    parser.add_argument("--build", type=Path, default="build", help="holds bin/ad-opt and lib/ADPlugin.so")
     parser.add_argument("--clang", default="clang-22")
-    parser.add_argument("--seeds", default="1-10", help="a range, or one number")
-    parser.add_argument("--levels", default="O0,O2")
-    parser.add_argument("--tapes", default="planned,everything")
-    parser.add_argument("--modes", default=MODES)
-    parser.add_argument("--features", help="use these in every program")
+    parser.add_argument("--language", choices=("c", "mlir"), default="c")
+    parser.add_argument("--seeds", type=parse_seeds, default="1-100", help="such as 1-100,250")
+    for name, known in (("levels", LEVELS), ("tapes", TAPES), ("modes", MODES)):
+        parser.add_argument(f"--{name}", nargs="+", choices=known, default=list(known))
+    parser.add_argument("--features", nargs="+", default=[], help="use these in every program")
     parser.add_argument("--flags", default="", help="more flags for Clang")
-    parser.add_argument("--reduce", type=Path, metavar="FOLDER")
+    parser.add_argument("--batch", type=int, default=16, help="programs per translation unit")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--reduce", type=Path, metavar="FOLDER", help="write each failure there, reduced")
+    parser.add_argument("--refusals", type=float, default=0, metavar="PERCENT", help="tolerate this many")
+    parser.add_argument("--first-failure", action="store_true", help="stop at the first failure")
+    parser.add_argument("--table", action="store_true", help="count by feature, level, tape and mode")
     return parser.parse_args()
 
 
-def main():
-    options = parse_options()
-    bounds = [int(bound) for bound in options.seeds.split("-")]
-    settings = list(itertools.product(options.levels.split(","), options.tapes.split(",")))
-    failures = 0
-    with tempfile.TemporaryDirectory() as folder:
-        checker = Checker(options, Path(folder))
-        for seed in range(bounds[0], bounds[-1] + 1):
-            text = Generator(seed, options.features and options.features.split(",")).program()
-            checker.load(text)
-            for level, tape in settings:
-                if found := checker.find_failure(level, tape, options.modes.split(",")):
-                    failures += 1
-                    print(seed, level, tape, *found, text.splitlines()[0], flush=True)
-                    if options.reduce:
-                        options.reduce.mkdir(exist_ok=True)
-                        small = checker.reduce(text, level, tape, *found[:2])
-                        (options.reduce / f"{seed}.inc").write_text(small)
+def main() -> int:
+    options, tally = parse_options(), Tally()
+    plugin, ad_opt = (str(options.build.resolve() / path) for path in ("lib/ADPlugin.so", "bin/ad-opt"))
+    harness = build_harness(options.clang, options.build / "test" / "Random")
+    tools = Tools(options.clang, plugin, ad_opt, tuple(options.flags.split()), harness)
+    with ProcessPoolExecutor(options.jobs) as pool:
+        batches = (
+            check_files(options, tools)
+            if options.files
+            else pool.map(partial(check_seeds, options, tools), plan(options))
+        )
+        try:
+            for result in itertools.chain.from_iterable(batches):
+                setting, trial, outcome = result
+                tally.add(result)
+                if outcome.verdict == "right":
+                    continue
+                where = f"{trial.program.name} {setting.level} {setting.tape} {trial.mode}"
+                print(
+                    f"{where} {outcome.verdict} {outcome.detail} [{' '.join(sorted(trial.program.features))}]",
+                    flush=True,
+                )
+                if options.reduce and not options.files:
+                    reduce(options, tools, result)
+                if options.first_failure and outcome.verdict not in REFUSALS:
                     break
-    print(f"{failures} of {bounds[-1] - bounds[0] + 1} programs failed")
-    return failures != 0
+        except KeyboardInterrupt:
+            print("interrupted")
+        pool.shutdown(cancel_futures=True)
+    tally.print(options.table)
+    total = tally.rows["all"]
+    return int(total["failed"] > 0 or 100 * total["refused"] > options.refusals * total["programs"])
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())
