@@ -1,6 +1,7 @@
 add_subdirectory(Dialect)
 add_subdirectory(Analysis)
 add_subdirectory(Rules)
+add_subdirectory(Mpi)
 add_subdirectory(Passes)
 add_subdirectory(Conversion/LLVMIR)
 add_subdirectory(Conversion/Structure)

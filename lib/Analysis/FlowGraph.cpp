@@ -1,6 +1,7 @@
 // Asks each op of a request for its flow, and keeps the answers as edges.
 
 #include "Analysis/FlowGraph.h"
+#include "Analysis/Messages.h"
 #include "Dialect/StageAttributes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -389,6 +390,7 @@ void FlowGraph::addBlock(Block &block) {
           addBlock(inner);
       }
     FlowCollector(*this, &op).describe();
+    addMessageFlow(*this, &op);
   }
 }
 

@@ -1,6 +1,7 @@
 // The linearize stage: copies each function of a request, and after each op
 // that meets active data applies the op's forward rule.
 
+#include "Analysis/Messages.h"
 #include "Driver.h"
 #include "Linearizer.h"
 #include "ShadowWindows.h"
@@ -324,6 +325,8 @@ static FailureOr<Linearized> linearize(const Request &request,
                                        bool wantsRing) {
   SmallVector<Activity> results = request.builtResults(root.getResultTypes());
   ActivityAnalysis analysis(root, request.arguments, results, symbols);
+  if (reviseMessages(analysis))
+    return linearize(request, root, symbols, wantsRing);
   Linearization whole{request, analysis, symbols};
   whole.declare(
       root,

@@ -5,6 +5,7 @@
 #include "Conversion/Expand.h"
 #include "Conversion/Structure.h"
 #include "Passes/Stages.h"
+#include "Rules/Mpi.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -153,6 +154,7 @@ public:
     expandForRules(copies);
     if (failed(scalarizeAggregates(copies)))
       return failure();
+    recordMpiCalls(copies, symbols);
     return root;
   }
 

@@ -2,6 +2,7 @@
 
 #include "ArrayRules.h"
 #include "Rules/KnownFunctions.h"
+#include "Rules/Mpi.h"
 #include "Rules/RustFunctions.h"
 #include "ScalarRules.h"
 
@@ -45,8 +46,8 @@ void ad::registerRules(DialectRegistry &registry) {
 
 std::optional<KnownFunction> ad::lookupKnownFunction(StringRef name,
                                                      Operation *call) {
-  for (auto table : {lookupAllocator, lookupMathFunction, lookupLibraryFunction,
-                     lookupRustFunction})
+  for (auto table : {lookupAllocator, lookupMathFunction, lookupMpiFunction,
+                     lookupLibraryFunction, lookupRustFunction})
     if (std::optional<KnownFunction> known = table(name, call))
       return known;
   return std::nullopt;
