@@ -27,7 +27,9 @@ def _find_unwritable(given: object, array: Array) -> Exception | None:
     if array is not given:
         if isinstance(given, np.ndarray) and not np.may_share_memory(given, array) and array.size:
             return TypeError(f"must have dtype {array.dtype}, not {given.dtype}")
-        if not isinstance(given, np.ndarray) and (array.base is None or not array.flags.writeable):
+        # Other objects, such as an `array.array`, may lend their memory.
+        is_lent = array.base is not None and array.flags.writeable and not isinstance(given, list | tuple | int)
+        if not isinstance(given, np.ndarray) and not is_lent:
             return TypeError(f"must be a writeable NumPy array, not a {type(given).__name__}")
     if not array.flags.writeable:
         return ValueError("cannot be read-only")

@@ -9,8 +9,10 @@
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
 
+#include <cxxabi.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <unistd.h>
 
 namespace py = pybind11;
 namespace json = llvm::json;
@@ -40,12 +42,32 @@ static py::object toPython(const json::Value &value) {
   return py::none();
 }
 
+namespace {
+/// Like `py::gil_scoped_release`, which terminates the process if a daemon
+/// thread comes back while Python is shutting down.
+class ReleasedGIL {
+public:
+  ~ReleasedGIL() {
+    try {
+      PyEval_RestoreThread(state);
+    } catch (abi::__forced_unwind &) {
+      // Unwinding would free objects without the GIL. Python 3.14 waits too.
+      for (;;)
+        pause();
+    }
+  }
+
+private:
+  PyThreadState *state = PyEval_SaveThread();
+};
+} // namespace
+
 /// Runs `body` without the GIL. Its errors are raised, and its warnings issued.
 static void attempt(Context &context,
                     llvm::function_ref<mlir::LogicalResult(Report &)> body) {
   Report report;
   {
-    py::gil_scoped_release released;
+    ReleasedGIL released;
     report = context.attempt([&](Report &own) {
       if (failed(body(own)) && !own.hasErrors)
         (void)own.error("the compiler failed without giving a reason");
@@ -179,7 +201,7 @@ static py::object call(const Executable &executable, size_t index,
   frame.resize(entry.inputBytes + entry.resultBytes);
   std::optional<Stop> stop;
   {
-    py::gil_scoped_release released;
+    ReleasedGIL released;
     stop = executable.call(index, frame.data());
   }
   if (stop)

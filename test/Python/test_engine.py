@@ -350,3 +350,16 @@ def test_the_gil_is_released(c_engine):
     flags[1] = 1
     worker.join()
     signal.alarm(0)
+
+
+def test_daemon_threads_at_exit():
+    script = """if True:
+        import threading, time, mlir_ad
+        engine = mlir_ad.ExecutionEngine(mlir_ad.Module.parse("func.func @f() { return }"))
+        def spin():
+            while True:
+                engine.invoke("f")
+        for _ in range(4):
+            threading.Thread(target=spin, daemon=True).start()
+        time.sleep(0.1)"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
