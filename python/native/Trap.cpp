@@ -12,6 +12,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <ctime>
 #include <cxxabi.h>
 #include <memory>
 #include <mutex>
@@ -131,14 +132,34 @@ void mlir::ad::python::stop(const char *message, const void *address) {
   siglongjmp(frame->landing, 1);
 }
 
+/// A signal from inside `malloc`, after code has corrupted the heap, leaves its
+/// lock taken. The process is then lost, and had better end than hang.
+static void abortIfAllocatorIsStuck() {
+  sigevent event{};
+  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_signo = SIGABRT;
+  timer_t timer;
+  if (timer_create(CLOCK_MONOTONIC, &event, &timer))
+    return;
+  itimerspec patience{.it_value = {.tv_sec = 30}};
+  timer_settime(timer, 0, &patience, nullptr);
+  // This is too large for the thread's own cache, which needs no lock.
+  void *volatile probe = std::malloc(4096);
+  std::free(probe);
+  timer_delete(timer);
+}
+
 std::optional<Stop>
 mlir::ad::python::runTrapped(llvm::function_ref<void()> body) {
   thread_local SignalStack stack;
   Frame frame;
   void *outer = pthread_getspecific(currentFrame);
   llvm::scope_exit leave([outer] { pthread_setspecific(currentFrame, outer); });
-  if (sigsetjmp(frame.landing, /*savemask=*/0))
+  if (sigsetjmp(frame.landing, /*savemask=*/0)) {
+    pthread_setspecific(currentFrame, nullptr);
+    abortIfAllocatorIsStuck();
     return Stop{frame.message, reinterpret_cast<uintptr_t>(frame.address)};
+  }
   pthread_setspecific(currentFrame, &frame);
   try {
     body();

@@ -6,6 +6,11 @@ import pytest
 import mlir_ad
 
 
+def close(found, expected):
+    assert np.shape(found) == np.shape(expected)
+    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
+
+
 @pytest.fixture
 def compile_text(tmp_path):
     """Compile C source, which is written to model0.c, model1.c and so on."""

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from conftest import close
 from numpy.testing import assert_array_equal
 from scipy.optimize import rosen, rosen_der, rosen_hess
 
@@ -20,11 +21,6 @@ double rosen(const double *x, int n) {
   return sum;
 }
 """
-
-
-def close(found, expected):
-    assert np.shape(found) == np.shape(expected)
-    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
 
 
 def test_every_derivative(compile_text, rng):

@@ -5,6 +5,7 @@ import resource
 
 import numpy as np
 import pytest
+from conftest import close
 
 from mlir_ad import ExecutionError, Module, grad, hessian, jacobian, jvp, value_and_grad, vjp
 
@@ -65,11 +66,6 @@ func.func @count(%x: f64) -> i32 {
   return %n : i32
 }
 """
-
-
-def close(found, expected):
-    assert np.shape(found) == np.shape(expected)
-    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
 
 
 @pytest.mark.parametrize(
