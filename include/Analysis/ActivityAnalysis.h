@@ -104,6 +104,10 @@ public:
   /// returns.
   bool isReloadable(Operation *load, Value memory) const;
 
+  /// Whether an active float may be stored at `memory` after `op`.
+  bool mayReceiveFloat(Value memory, Operation *op) const;
+  /// Whether `op` allocates memory whose shadow the caller never sees.
+  bool allocatesHiddenShadow(Operation *op) const;
   /// Two const arguments, and a store of active data through the first that a
   /// load through the second would see if they were equal.
   SmallVector<std::tuple<Value, Value, Operation *>>
@@ -135,6 +139,9 @@ private:
 /// Reports each active value with its reasons, and what each shadowed object
 /// holds.
 void emitActivityRemarks(const ActivityAnalysis &analysis);
+
+/// Adds slots for the floats that the types of the caller's records declare.
+void declareMembers(FlowGraph &graph);
 
 /// Sets `Cell::eitherWidth`, once objects have their shadows.
 void findEitherWidths(FlowGraph &graph);

@@ -7,6 +7,7 @@
 #include "Dialect/RuleBuilder.h"
 
 #include <deque>
+#include <map>
 
 namespace mlir::ad {
 
@@ -50,6 +51,10 @@ struct Cell {
   /// What it is used as anywhere along its copies; and the part of that which
   /// arithmetic shows, since a type may be a mere container.
   Kinds kinds = 0, computedKinds = 0;
+
+  /// When the solver last added a fact, and the object that holds this slot.
+  uint64_t changedAt = 0;
+  Object *owner = nullptr;
 
   /// The kinds of float whose bits, depending on an active input, it may hold.
   /// It is active if it is used as one of those. Keeping the kinds apart stops
@@ -144,6 +149,13 @@ struct Object {
   /// The object in which the caller left its address.
   Object *parent = nullptr;
   std::deque<Slot> slots;
+
+  /// The slots at one offset, by that offset; the others; and the largest size.
+  std::multimap<int64_t, Slot *> exactSlots;
+  SmallVector<Slot *, 2> inexactSlots;
+  int64_t widestSlot = 0;
+  /// When a slot was last added or changed.
+  uint64_t changedAt = 0;
 
   bool shadowed = false;
   /// The caller can reach it after the request.

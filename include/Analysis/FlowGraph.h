@@ -37,6 +37,8 @@ struct Edge {
   /// Bytes copied or overwritten; Offsets::limit if unknown.
   int64_t size = 0;
   BitMove move;
+  /// When the solver last applied it.
+  uint64_t appliedAt = 0;
 };
 
 class FlowGraph {
@@ -64,6 +66,8 @@ public:
              bool untyped = false);
   const Slot *findSlot(const Object &object, Offsets offsets,
                        int64_t size) const;
+  /// Notes that the cell has a new fact.
+  void markChanged(Cell &cell);
   int64_t sizeOf(Type type) const;
 
   Span span(Operation *op) const { return spans.lookup(op); }
@@ -85,23 +89,25 @@ public:
   DenseMap<Operation *, func::FuncOp> callees;
   /// Arms of indirect calls that no fact makes possible yet.
   llvm::SetVector<Block *> dormantArms;
-  /// Counts the slots, so that a solver can tell that there are new ones.
-  size_t slotCount = 0;
+  /// Advances with each new fact or slot.
+  uint64_t clock = 1;
 
 private:
   friend class FlowCollector;
-  void addBlock(Block &block);
+  void addBlock(Block &block, unsigned depth = 0);
+  void addBody(func::FuncOp function, unsigned depth);
   void drain();
 
   using SlotKey = std::tuple<const Object *, int64_t, int64_t, int64_t, int64_t,
-                             int64_t, bool>;
+                             int64_t, unsigned>;
   DataLayout layout;
   std::deque<Cell> cells;
   DenseMap<Value, Cell *> cellOf;
   /// Objects by their symbol: a global, or the function that returns them.
   DenseMap<Operation *, Object *> symbolObjects, foreignObjects;
-  std::map<SlotKey, Slot *> slots;
+  DenseMap<SlotKey, Slot *> slots;
   DenseMap<Operation *, Span> spans;
+  DenseSet<Operation *> addedBodies;
   size_t addedFunctions = 0;
 };
 

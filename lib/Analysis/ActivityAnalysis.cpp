@@ -74,6 +74,7 @@ ActivityAnalysis::ActivityAnalysis(func::FuncOp root,
   seedArguments(arguments);
   graph.addFunction(root);
   solve(graph);
+  declareMembers(graph);
   graph.numberOps();
   findActiveData(graph);
   assignShadows(results);
@@ -196,8 +197,10 @@ void ActivityAnalysis::findTagged() {
     for (const Target &target : pointer->targets)
       target.object->tagged = true;
   };
-  bool hasNarrow = llvm::any_of(graph.edges, [](const Edge &edge) {
-    return edge.to && edge.to->varied && (edge.to->kinds & kinds::F32);
+  bool hasNarrow = llvm::any_of(graph.objects, [](const Object &object) {
+    return llvm::any_of(object.slots, [](const Slot &slot) {
+      return slot.activeFloats() & kinds::F32;
+    });
   });
   for (const Edge &edge : graph.edges) {
     if (edge.kind == Edge::Load && edge.to->eitherWidth)
@@ -501,6 +504,29 @@ ActivityAnalysis::constantsThatMustDiffer() const {
           found.emplace_back(written, read, slot->cell.droppedBy);
     }
   return found;
+}
+
+bool ActivityAnalysis::mayReceiveFloat(Value memory, Operation *op) const {
+  auto overlaps = [&](const Target &target) {
+    return llvm::any_of(graph.find(memory)->targets, [&](const Target &own) {
+      return own.object == target.object && own.offsets == target.offsets;
+    });
+  };
+  return llvm::any_of(graph.edges, [&](const Edge &edge) {
+    return edge.kind == Edge::Store && edge.from->isActive() && edge.op != op &&
+           graph.mayFollow(op, edge.op) &&
+           llvm::any_of(edge.to->targets, overlaps);
+  });
+}
+
+bool ActivityAnalysis::allocatesHiddenShadow(Operation *op) const {
+  const Cell *cell =
+      op->getNumResults() == 1 ? graph.find(op->getResult(0)) : nullptr;
+  return cell && llvm::any_of(cell->targets, [&](const Target &target) {
+           const Object &object = *target.object;
+           return object.site == op && object.isOwn() && object.shadowed &&
+                  !object.escapes;
+         });
 }
 
 const Problem *ActivityAnalysis::problem(Operation *op) const {

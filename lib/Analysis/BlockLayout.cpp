@@ -25,7 +25,7 @@ struct Evidence {
 /// What starts at, or covers, one byte of the period.
 struct Byte {
   Kinds starts = 0;
-  bool pointer = false, count = false, accessed = false;
+  bool startsWord = false, pointer = false, count = false, accessed = false;
 };
 
 /// The codes of `ad.copy`, beside float widths.
@@ -110,6 +110,8 @@ static void paint(const Evidence &each, bool repeats,
       bytes[at].accessed = true;
       bytes[at].pointer |= each.pointer;
       bytes[at].count |= each.count;
+      bytes[at].startsWord |=
+          i % 8 == 0 && (each.pointer || (each.floats & kinds::F64));
       for (Kinds kind = 1; kind < kinds::Pointer; kind <<= 1)
         if ((each.floats & kind) && i % storageSize(kind) == 0)
           bytes[at].starts |= kind;
@@ -155,8 +157,8 @@ static Kinds widthsOfWord(ArrayRef<Byte> word) {
 }
 
 /// Whether pointers and f32 share bytes that `mirrorsFields` cannot serve.
-static bool needsWords(ArrayRef<Byte> bytes, bool isVisible) {
-  for (size_t at = 0; at + 8 <= bytes.size(); at += 8) {
+static bool needsWords(ArrayRef<Byte> bytes, int64_t phase, bool isVisible) {
+  for (size_t at = phase; at + 8 <= bytes.size(); at += 8) {
     Kinds widths = widthsOfWord(bytes.slice(at, 8));
     if ((widths & kinds::F32) &&
         ((widths & kinds::F64) ||
@@ -187,7 +189,11 @@ static FailureOr<int64_t> addFloat(BlockLayout &layout, ArrayRef<Byte> rest,
 
 static LogicalResult addFields(BlockLayout &layout, ArrayRef<Byte> bytes,
                                bool hasUntyped, bool isVisible) {
-  layout.hasWords = needsWords(bytes, isVisible);
+  // A copy may start in the middle of a word.
+  const Byte *wide =
+      llvm::find_if(bytes, [](const Byte &byte) { return byte.startsWord; });
+  int64_t phase = wide == bytes.end() ? 0 : (wide - bytes.begin()) % 8;
+  layout.hasWords = needsWords(bytes, phase, isVisible);
   for (int64_t at = 0; at < layout.period;) {
     ArrayRef<Byte> rest = bytes.drop_front(at), word = rest.take_front(8);
     auto isFree = [&](int64_t count) {
@@ -195,7 +201,7 @@ static LogicalResult addFields(BlockLayout &layout, ArrayRef<Byte> bytes,
              llvm::none_of(rest.take_front(count),
                            [](const Byte &byte) { return byte.accessed; });
     };
-    Kinds widths = layout.hasWords && at % 8 == 0 ? widthsOfWord(word) : 0;
+    Kinds widths = layout.hasWords && at % 8 == phase ? widthsOfWord(word) : 0;
     bool mixed = hasPointer(word);
     int64_t step = 1;
     if ((widths & kinds::F32) && (mixed || (widths & kinds::F64))) {
@@ -221,7 +227,7 @@ static LogicalResult addFields(BlockLayout &layout, ArrayRef<Byte> bytes,
     }
     at += step;
   }
-  return failure(layout.mirrorsFields && (isVisible || layout.hasWords));
+  return failure(layout.mirrorsFields && isVisible);
 }
 
 FailureOr<BlockLayout> ActivityAnalysis::layout(const Cell *target,

@@ -16,6 +16,8 @@ using Origin = Object::Origin;
 
 /// Bounds that keep moving belong to a loop; a few moves are a choice.
 constexpr unsigned maxWidenings = 3;
+/// Deeper callees are added after their callers, to spare the stack.
+constexpr unsigned maxInlineDepth = 200;
 
 bool ad::addTarget(Cell &cell, Object &object, Offsets offsets) {
   auto *known = llvm::lower_bound(cell.targets, object.number,
@@ -40,6 +42,8 @@ bool ad::addTarget(Cell &cell, Object &object, Offsets offsets) {
 }
 
 static bool isInteger(Type type) {
+  if (auto members = dyn_cast<LLVM::LLVMStructType>(type))
+    return llvm::all_of(members.getBody(), isInteger);
   return !isMemoryType(type) && getElementTypeOrSelf(type).isIntOrIndex();
 }
 
@@ -54,8 +58,8 @@ namespace mlir::ad {
 /// Turns the description of one op into edges.
 class FlowCollector final : public FlowBuilder {
 public:
-  FlowCollector(FlowGraph &graph, Operation *op)
-      : graph(graph), op(op),
+  FlowCollector(FlowGraph &graph, Operation *op, unsigned depth)
+      : graph(graph), op(op), depth(depth),
         frozen(op->getParentOfType<func::FuncOp>()->hasAttr(attr::inactive)) {}
 
   void describe() {
@@ -197,6 +201,7 @@ public:
     for (auto [operand, argument] :
          llvm::zip(operands, function.getArguments()))
       copy(operand, argument);
+    graph.addBody(function, depth + 1);
     Operation *exit = function.getBody().front().getTerminator();
     for (auto [returned, result] : llvm::zip(exit->getOperands(), results))
       copy(returned, result);
@@ -223,6 +228,10 @@ public:
 
 private:
   Edge &add(Edge::Kind kind, Cell *from, Cell *to) {
+    // The description may add to cells that older edges have read.
+    for (Cell *cell : {from, to})
+      if (cell)
+        graph.markChanged(*cell);
     return graph.edges.emplace_back(Edge{kind, op, from, to});
   }
   Edge &add(Edge::Kind kind, Value from, Value to) {
@@ -235,6 +244,7 @@ private:
   }
   void point(Value pointer, Object &object) {
     addTarget(graph.cell(pointer), object, Offsets::exactly(0));
+    graph.markChanged(graph.cell(pointer));
   }
   Cell &elements(Value memory, int64_t size) {
     Cell &any = graph.newCell(memory.getType(), frozen);
@@ -255,6 +265,7 @@ private:
 
   FlowGraph &graph;
   Operation *op;
+  unsigned depth;
   bool frozen;
   SmallVector<Cell *> readArrays, writtenArrays;
 };
@@ -354,19 +365,39 @@ Slot &FlowGraph::slot(Object &object, Offsets offsets, int64_t size,
   if (known)
     return *known;
   known = &object.slots.emplace_back();
-  ++slotCount;
-  known->offsets = offsets;
-  known->untyped = untyped;
-  known->cell.size = size;
-  known->cell.frozen = object.inactive;
-  for (Slot &other : object.slots) {
-    if (!mayOverlap(offsets, size, other.offsets, other.cell.size))
-      continue;
-    known->overlapping.push_back(&other);
-    if (&other != known)
-      other.overlapping.push_back(known);
-  }
-  return *known;
+  Slot &made = *known;
+  made.offsets = offsets;
+  made.untyped = untyped;
+  made.cell.size = size;
+  made.cell.frozen = object.inactive;
+  made.cell.owner = &object;
+  markChanged(made.cell);
+  object.widestSlot = std::max(object.widestSlot, size);
+  if (offsets.isExact())
+    object.exactSlots.emplace(offsets.phase, &made);
+  else
+    object.inexactSlots.push_back(&made);
+
+  auto meet = [&](Slot *other) {
+    if (!mayOverlap(offsets, size, other->offsets, other->cell.size))
+      return;
+    made.overlapping.push_back(other);
+    if (other != &made)
+      other->overlapping.push_back(&made);
+  };
+  llvm::for_each(object.inexactSlots, meet);
+  for (auto near =
+           object.exactSlots.upper_bound(offsets.low - object.widestSlot);
+       near != object.exactSlots.end() && near->first < offsets.high + size;
+       ++near)
+    meet(near->second);
+  return made;
+}
+
+void FlowGraph::markChanged(Cell &cell) {
+  cell.changedAt = ++clock;
+  if (cell.owner)
+    cell.owner->changedAt = clock;
 }
 
 const Slot *FlowGraph::findSlot(const Object &object, Offsets offsets,
@@ -376,29 +407,36 @@ const Slot *FlowGraph::findSlot(const Object &object, Offsets offsets,
   return known == slots.end() ? nullptr : known->second;
 }
 
-void FlowGraph::addBlock(Block &block) {
+/// Edges are kept in the order in which the data flows, through calls too, so
+/// that few passes over them settle the facts.
+void FlowGraph::addBlock(Block &block, unsigned depth) {
   for (Operation &op : block.without_terminator()) {
     if (isa<GuardOp>(op))
       continue;
-    // The edges out of a region follow those inside it, as the data does.
+    // The edges of a loop lead both into it and out of it.
+    if (isa<scf::ForOp, scf::WhileOp>(op))
+      FlowCollector(*this, &op, depth).describe();
     for (Region &region : op.getRegions())
       for (Block &inner : region) {
         if (op.hasAttr(attr::candidate) &&
             (region.getRegionNumber() == 0 || !isa<scf::IfOp>(inner.front())))
           dormantArms.insert(&inner);
         else
-          addBlock(inner);
+          addBlock(inner, depth + 1);
       }
-    FlowCollector(*this, &op).describe();
+    FlowCollector(*this, &op, depth).describe();
     addMessageFlow(*this, &op);
   }
 }
 
+void FlowGraph::addBody(func::FuncOp function, unsigned depth) {
+  if (depth <= maxInlineDepth && addedBodies.insert(function).second)
+    addBlock(function.getBody().front(), depth);
+}
+
 void FlowGraph::drain() {
-  while (addedFunctions < functions.size()) {
-    func::FuncOp function = functions[addedFunctions++];
-    addBlock(function.getBody().front());
-  }
+  while (addedFunctions < functions.size())
+    addBody(functions[addedFunctions++], 0);
 }
 
 void FlowGraph::addFunction(func::FuncOp function) {

@@ -30,6 +30,7 @@ public:
 
   DenseMap<Operation *, Problem> run(ArrayRef<Activity> results) {
     markPlainIntegers();
+    markIntegerConstants();
     do {
       changed = false;
       for (const Edge &edge : graph.edges)
@@ -64,6 +65,26 @@ private:
     }
   }
 
+  static bool isPlainInteger(const Cell &cell) {
+    return cell.type.isInteger() && !cell.isActive();
+  }
+
+  /// The compiler folds a small integer in a union to a subnormal float.
+  void markIntegerConstants() {
+    for (func::FuncOp function : graph.functions)
+      function.walk([&](LLVM::ConstantOp op) {
+        auto number = dyn_cast<FloatAttr>(op.getValue());
+        if (number && graph.find(op) &&
+            (number.getValue().isDenormal() || number.getValue().isNaN()))
+          sometimesInteger.insert(graph.find(op));
+      });
+  }
+
+  void markSometimesInteger(const Cell &cell, bool holds) {
+    if (holds)
+      changed |= sometimesInteger.insert(&cell).second;
+  }
+
   void scramble(Cell &cell, uint64_t bits, Operation *op) {
     if (cell.frozen || !(bits & ~cell.scrambled))
       return;
@@ -84,6 +105,7 @@ private:
   void pass(const Cell &from, Cell &to) {
     scramble(to, from.scrambled, from.scrambledBy);
     fill(to.addressLostBy, from.addressLostBy);
+    markSometimesInteger(to, sometimesInteger.contains(&from));
   }
 
   /// A slot that is given integers which no varied value has a part in.
@@ -117,7 +139,9 @@ private:
         (edge.move.idiomWidths &
          ((from.eitherWidth ? to : from).floatKind() == kinds::F32 ? 32 : 64));
     uint64_t bits = from.scrambled;
-    if (from.floatBits && !isIdiom)
+    // Narrowing a union reads its integer member.
+    bool readsMember = sometimesInteger.contains(&from) && to.size < from.size;
+    if (from.floatBits && !isIdiom && !readsMember)
       bits |= mantissaBits(from);
     // Lanes packed into a wider integer may be integers too.
     if (isIdiom && from.size == to.size && edge.move.shift == 0) {
@@ -145,6 +169,7 @@ private:
     passDropped(from, to);
     fill(to.mayBeFloat, from.mayBeFloat);
     fill(to.reshapedBy, from.reshapedBy);
+    markSometimesInteger(to, to.size == from.size && isPlainInteger(from));
     if (!from.isActive())
       return;
     if (isFloatLike(to.type))
@@ -209,6 +234,7 @@ private:
     forSlots(*edge.to, value.size, [&](Object &object, Slot &own) {
       pass(value, own.cell);
       fill(own.cell.reshapedBy, value.reshapedBy);
+      markSometimesInteger(own.cell, isPlainInteger(value));
       passDropped(value, own.cell);
       if (value.isActive() || (value.hasShadow() && isMemoryType(value.type) &&
                                reachableActiveData(value)))
@@ -225,6 +251,7 @@ private:
         bool dropped = slot.cell.droppedBy &&
                        (source.object->isOwn() ||
                         graph.mayFollow(slot.cell.droppedBy, edge.op));
+        bool isInteger = sometimesInteger.contains(&slot.cell);
         if ((!carries && !dropped && !slot.cell.scrambled) ||
             !mayOverlap(source.offsets, edge.size, slot.offsets,
                         slot.cell.size))
@@ -236,7 +263,7 @@ private:
             drop(there, *target.object, edge);
           if (dropped)
             passDropped(slot.cell, there);
-          if (slot.cell.scrambled)
+          if (slot.cell.scrambled || isInteger)
             for (Slot &other : target.object->slots)
               if (other.cell.size == slot.cell.size &&
                   mayOverlap(slot.offsets + -source.offsets + target.offsets, 1,
@@ -350,6 +377,18 @@ private:
     return found;
   }
 
+  static bool hasTwoWidths(const Cell &value) {
+    return value.isActive() && !value.isWord() &&
+           (value.eitherWidth || !llvm::has_single_bit(value.floatKind()));
+  }
+
+  void reportTwoWidths(Operation *op, const Cell &value) {
+    report(op, {"this value copies floats of more than one width, and their "
+                "derivatives cannot be told apart; copy them under their own "
+                "type, or with memcpy",
+                &value});
+  }
+
   void checkStore(const Edge &edge) {
     if (copiesPartOfAddress(edge))
       report(edge.op, {"a pointer to active memory is copied byte by byte; "
@@ -358,13 +397,8 @@ private:
     forSlots(*edge.to, value.size, [&](Object &object, Slot &own) {
       if (object.origin == Origin::Duplicated)
         reportDropped(value);
-      if (object.shadowed && value.isActive() && !value.isWord() &&
-          (value.eitherWidth || !llvm::has_single_bit(value.floatKind())))
-        report(edge.op,
-               {"this value copies floats of more than one width, "
-                "and their derivatives cannot be told apart; copy them "
-                "under their own type, or with memcpy",
-                &value});
+      if (object.shadowed && hasTwoWidths(value))
+        reportTwoWidths(edge.op, value);
       if (kinds::of(value.type) || !object.shadowed)
         return;
       if (isa<LLVM::StoreOp>(edge.op) && isSwappedByte(edge.op->getOperand(0)))
@@ -383,7 +417,8 @@ private:
   void check(const Edge &edge) {
     switch (edge.kind) {
     case Edge::Convert:
-      if (edge.from->scrambled || edge.from->punned)
+      if (edge.from->scrambled ||
+          (edge.from->punned && !sometimesInteger.contains(edge.from)))
         reportScrambled(edge.op, *edge.from);
       return;
     case Edge::Copy:
@@ -394,6 +429,8 @@ private:
                 "offsets and tag bits to it",
                 nullptr, edge.from->addressLostBy,
                 "the address is taken apart here"});
+      if (isFloatLike(edge.to->type) && hasTwoWidths(*edge.from))
+        reportTwoWidths(edge.op, *edge.from);
       if (isFloatLike(edge.to->type) && !isFloatLike(edge.from->type) &&
           (edge.from->scrambled || edge.from->reshapedBy))
         reportScrambled(edge.op, *edge.from);
@@ -569,6 +606,9 @@ private:
   /// Integers that are computed from varied ones.
   DenseSet<const Cell *> derived;
   DenseSet<const Cell *> writtenAsFloat;
+  /// The copies of a union that is also given ordinary integers.
+  DenseSet<const Cell *> sometimesInteger;
+
   bool changed = false;
 };
 } // namespace

@@ -3,7 +3,9 @@
 // copy is used as tells what its source holds.
 
 #include "Analysis/ActivityAnalysis.h"
+#include "Dialect/StageAttributes.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Matchers.h"
 
 #include <numeric>
@@ -16,7 +18,16 @@ using Origin = Object::Origin;
 constexpr unsigned maxExternalDepth = 4;
 /// Block copies that shift slots could otherwise make new ones for ever.
 constexpr unsigned maxGeneration = 12;
-constexpr size_t maxCopiedSlots = 512;
+constexpr size_t maxCopiedSlots = 512, maxRecopiedSlots = 48;
+
+/// Whether a global is constant and defined here. The variables that it leads
+/// to are then known by name.
+static bool isKnownConstant(const Object &object) {
+  auto global = dyn_cast_or_null<LLVM::GlobalOp>(object.site);
+  return object.readOnly && global &&
+         (global.getValueOrNull() || global.getInitializerBlock() ||
+          global->hasAttr(attr::pointsTo) || global->hasAttr(attr::fileLocal));
+}
 
 namespace {
 class Solver {
@@ -24,18 +35,36 @@ public:
   explicit Solver(FlowGraph &graph) : graph(graph) {}
 
   void run() {
-    do {
-      changed = false;
-      size_t slots = graph.slotCount;
-      for (const Edge &edge : graph.edges)
-        apply(edge);
-      for (const Edge &edge : llvm::reverse(graph.edges))
-        apply(edge);
-      changed |= slots != graph.slotCount;
-    } while (changed);
+    for (uint64_t start = 0; start != graph.clock;) {
+      start = graph.clock;
+      for (Edge &edge : graph.edges)
+        applyIfStale(edge);
+      for (Edge &edge : llvm::reverse(graph.edges))
+        applyIfStale(edge);
+    }
   }
 
 private:
+  void applyIfStale(Edge &edge) {
+    bool accesses = edge.kind >= Edge::Load;
+    auto isNews = [&](const Cell *cell) {
+      return cell && (cell->changedAt > edge.appliedAt ||
+                      (accesses &&
+                       llvm::any_of(cell->targets, [&](const Target &target) {
+                         return target.object->changedAt > edge.appliedAt;
+                       })));
+    };
+    if (edge.appliedAt && !isNews(edge.from) && !isNews(edge.to))
+      return;
+    since = std::exchange(edge.appliedAt, graph.clock);
+    apply(edge);
+  }
+
+  void set(bool &fact, Cell &cell) {
+    if (!std::exchange(fact, true))
+      graph.markChanged(cell);
+  }
+
   void varyAs(const Cell &from, Cell &to, Operation *reason, Kinds as) {
     if (!from.varied || !(as & ~to.varied) || to.frozen)
       return;
@@ -44,7 +73,7 @@ private:
       to.source = &from;
     }
     to.varied |= as;
-    changed = true;
+    graph.markChanged(to);
   }
 
   /// Passes activity on with the bits. A float is active as what it is, or,
@@ -72,14 +101,16 @@ private:
     if (left.integerAddress == right.integerAddress || !isInteger(left) ||
         !isInteger(right))
       return;
-    left.integerAddress = right.integerAddress = changed = true;
+    set(left.integerAddress, left);
+    set(right.integerAddress, right);
   }
 
   void passKinds(const Cell &from, Cell &to, Kinds allowed = 0xff) {
     allowed &= kinds::fitting(to.size);
     Kinds all = to.kinds | (from.kinds & allowed);
     Kinds computed = to.computedKinds | (from.computedKinds & allowed);
-    changed |= all != to.kinds || computed != to.computedKinds;
+    if (all != to.kinds || computed != to.computedKinds)
+      graph.markChanged(to);
     to.kinds = all;
     to.computedKinds = computed;
   }
@@ -89,16 +120,20 @@ private:
       return;
     for (size_t i = 0; i < from.targets.size(); ++i) {
       Target target = from.targets[i];
-      changed |= addTarget(to, *target.object, target.offsets + shift);
+      if (addTarget(to, *target.object,
+                    shift == Offsets() ? target.offsets
+                                       : target.offsets + shift))
+        graph.markChanged(to);
     }
   }
 
   /// The slots that an access of `size` bytes through `pointer` touches.
-  SmallVector<std::pair<Object *, Slot *>, 2> touch(const Cell &pointer,
-                                                    int64_t size) {
+  SmallVector<std::pair<Object *, Slot *>, 2>
+  touch(const Cell &pointer, int64_t size, bool writes = false) {
     SmallVector<std::pair<Object *, Slot *>, 2> touched;
     for (const Target &target : pointer.targets)
-      if (target.object->origin != Origin::Function)
+      if (target.object->origin != Origin::Function &&
+          !(writes && target.object->readOnly))
         touched.emplace_back(target.object,
                              &graph.slot(*target.object, target.offsets, size));
     return touched;
@@ -117,7 +152,7 @@ private:
   void note(Cell &value, Slot &slot) {
     linkAddresses(value, slot.cell);
     if (isMemoryType(value.type))
-      changed |= !std::exchange(slot.holdsPointerType, true);
+      set(slot.holdsPointerType, slot.cell);
   }
 
   void load(const Edge &edge) {
@@ -135,7 +170,7 @@ private:
         if (allowed & kinds::Floats)
           carry(other->cell, value, edge.op, surely && holdsActiveData(*other));
         if (surely && other->holdsPointerType && !kinds::of(value.type))
-          changed |= !std::exchange(value.integerAddress, true);
+          set(value.integerAddress, value);
         if (other->cell.integerAddress && surely)
           linkAddresses(other->cell, value);
       }
@@ -144,7 +179,7 @@ private:
 
   void store(const Edge &edge) {
     Cell &value = *edge.from;
-    for (auto [object, own] : touch(*edge.to, value.size)) {
+    for (auto [object, own] : touch(*edge.to, value.size, /*writes=*/true)) {
       passKinds(value, own->cell, evidence(value));
       passTargets(value, own->cell);
       note(value, *own);
@@ -170,7 +205,8 @@ private:
     if (object.isOwn() || slot.hasInitialTarget ||
         !(slot.cell.kinds & kinds::Pointer))
       return;
-    slot.hasInitialTarget = changed = true;
+    slot.hasInitialTarget = true;
+    graph.markChanged(slot.cell);
     for (Slot *other : slot.overlapping)
       if (other != &slot && other->hasInitialTarget &&
           !other->cell.targets.empty())
@@ -185,8 +221,9 @@ private:
     if (!child && depth >= maxExternalDepth)
       child = &object;
     if (!child) {
-      Origin behindGlobal =
-          object.inactive ? Origin::Foreign : Origin::Workspace;
+      Origin behindGlobal = object.inactive || isKnownConstant(object)
+                                ? Origin::Foreign
+                                : Origin::Workspace;
       child = &graph.newObject(
           object.isExternal() ? object.origin : behindGlobal, site);
       child->parent = &object;
@@ -202,9 +239,11 @@ private:
                  function_ref<void(Slot &, Slot &)> visit) {
     for (size_t i = 0, end = near.object->slots.size(); i < end; ++i) {
       Slot &slot = near.object->slots[i];
+      if (!wanted(slot))
+        continue;
       Offsets inside = slot.offsets + -near.offsets;
       int64_t width = slot.cell.size;
-      if (!wanted(slot) || !inside.meets(1 - width, size - 1))
+      if (!inside.meets(1 - width, size - 1))
         continue;
       inside = inside.meets(0, size - 1) ? inside.within(0, size - 1)
                                          : inside.within(1 - width, size - 1);
@@ -221,9 +260,17 @@ private:
         there = there + Offsets::multiples(shift.isExact() && !unbounded(there)
                                                ? 0
                                                : there.stride);
-      size_t before = graph.slotCount;
+      // Copies of copies would slide blurred ranges along without end.
+      if (slot.generation > 0 && !there.isExact() && there.stride < width)
+        there = Offsets::multiples(there.stride);
+      else if (slot.generation > 1 && !there.isExact())
+        there = there +
+                Offsets::multiples(far.object->slots.size() > maxRecopiedSlots
+                                       ? std::gcd(there.stride, width)
+                                       : 0);
+      size_t before = far.object->slots.size();
       Slot &counterpart = graph.slot(*far.object, there, width, slot.untyped);
-      if (graph.slotCount != before)
+      if (far.object->slots.size() != before)
         counterpart.generation = slot.generation + 1;
       visit(slot, counterpart);
     }
@@ -236,16 +283,21 @@ private:
   void copyMemory(const Edge &edge) {
     if (edge.size == 0)
       return;
+    // With the same targets as last time, only changed slots have news.
+    uint64_t known =
+        std::max(edge.from->changedAt, edge.to->changedAt) > since ? 0 : since;
     bool frozen = edge.from->frozen;
     auto sources = edge.from->targets, targets = edge.to->targets;
     for (const Target &source : sources)
       for (const Target &target : targets) {
         if (source.object->origin == Origin::Function ||
-            target.object->origin == Origin::Function)
+            target.object->origin == Origin::Function ||
+            target.object->readOnly)
           continue;
-        auto hasFacts = [](const Slot &slot) {
-          return slot.cell.kinds || slot.cell.varied ||
-                 !slot.cell.targets.empty();
+        auto hasFacts = [&](const Slot &slot) {
+          return slot.cell.changedAt > known &&
+                 (slot.cell.kinds || slot.cell.varied ||
+                  !slot.cell.targets.empty());
         };
         pairSlots(source, target, edge.size, hasFacts,
                   [&](Slot &from, Slot &to) {
@@ -255,10 +307,13 @@ private:
                     if (!frozen && target.object->origin <= Origin::Duplicated)
                       vary(from.cell, to.cell, edge.op);
                   });
-        auto hasKinds = [](const Slot &slot) { return slot.cell.kinds != 0; };
+        auto hasKinds = [&](const Slot &slot) {
+          return slot.cell.changedAt > known && slot.cell.kinds;
+        };
         pairSlots(target, source, edge.size, hasKinds,
                   [&](Slot &to, Slot &from) {
                     passKinds(to.cell, from.cell);
+                    linkAddresses(from.cell, to.cell);
                     addInitialTarget(*source.object, from, edge.op);
                   });
       }
@@ -345,7 +400,8 @@ private:
   }
 
   FlowGraph &graph;
-  bool changed = false;
+  /// When the current edge was applied before.
+  uint64_t since = 0;
 };
 } // namespace
 
@@ -362,6 +418,7 @@ static bool assumeUnknownWords(FlowGraph &graph) {
           return target.object->origin == Origin::Duplicated;
         })) {
       value->kinds = kinds::F64 | kinds::Pointer;
+      graph.markChanged(*value);
       changed = true;
     }
   }
@@ -383,7 +440,9 @@ static bool assumeForeignTargets(FlowGraph &graph) {
     if (!unknown)
       unknown = &graph.newObject(Origin::Foreign, edge.op);
     edge.from->unknownAddress = true;
-    changed |= addTarget(*edge.from, *unknown, Offsets::multiples(1));
+    addTarget(*edge.from, *unknown, Offsets::multiples(1));
+    graph.markChanged(*edge.from);
+    changed = true;
   }
   return changed;
 }
@@ -406,6 +465,7 @@ static bool linkWorkspaces(FlowGraph &graph) {
       cell->varied = active->varied;
       cell->reason = active->reason;
       cell->source = active->source;
+      graph.markChanged(*cell);
       changed = true;
     }
   return changed;
@@ -438,9 +498,12 @@ static bool linkGlobals(FlowGraph &graph) {
       for (auto [global, kinds] : named)
         if (kinds & floats) {
           global->isFoundByPointer = true;
-          changed |= addTarget(
-              slot.cell, *global,
-              Offsets::multiples(kinds & floats & kinds::F32 ? 4 : 8));
+          if (!addTarget(
+                  slot.cell, *global,
+                  Offsets::multiples(kinds & floats & kinds::F32 ? 4 : 8)))
+            continue;
+          graph.markChanged(slot.cell);
+          changed = true;
         }
     }
   }

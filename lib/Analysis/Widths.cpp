@@ -177,7 +177,8 @@ private:
   void decide(Cell &cell) {
     Kinds widths = (made.lookup(&cell) & bothWidths) | cell.floatKind();
     cell.eitherWidth =
-        cell.isActive() && widths == bothWidths &&
+        cell.isActive() &&
+        (widths == bothWidths || (widths == kinds::F32 && cell.hasShadow())) &&
         (canBeWord(cell.type) ||
          (!computedWith.contains(&cell) && !isa<TensorType>(cell.type)));
   }
@@ -197,7 +198,7 @@ void ad::findEitherWidths(FlowGraph &graph) {
   Kinds present = 0;
   for (const Edge &edge : graph.edges)
     if (edge.to && edge.to->varied)
-      present |= edge.to->computedKinds;
-  if ((present & bothWidths) == bothWidths)
+      present |= edge.to->computedKinds | (edge.to->kinds & kinds::Pointer);
+  if ((present & kinds::F32) && (present & (kinds::F64 | kinds::Pointer)))
     WidthFinder(graph).run();
 }

@@ -20,5 +20,6 @@ mlir_ad_sources(
   TapeRecord.cpp
   TapeWrites.cpp
   Transpose.cpp
+  ShortenChains.cpp
   UnwoundShadows.cpp
   ZeroGuards.cpp)

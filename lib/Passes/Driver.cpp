@@ -1,6 +1,7 @@
 // Replaces a request with calls of its sweeps.
 
 #include "Driver.h"
+#include "Dialect/ReplayAttributes.h"
 #include "Rules/MemRefUtils.h"
 #include "ShadowWindows.h"
 #include "TapeRecord.h"
@@ -130,6 +131,8 @@ public:
       replayReverse(sweep, std::move(operands));
     if (!request.keepsTape)
       TapeReleaseOp::create(b, request.tape);
+    else if (forwards)
+      setFlag(TapeReleaseOp::create(b, request.tape), attr::replayed);
     return success(outputs.size() == request.op->getNumResults() ||
                    succeeded(request.op->emitError(
                        "split mode cannot give the shadow of a result; return "

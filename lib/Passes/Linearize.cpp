@@ -2,6 +2,7 @@
 // that meets active data applies the op's forward rule.
 
 #include "Analysis/Messages.h"
+#include "Dialect/ReplayAttributes.h"
 #include "Driver.h"
 #include "Linearizer.h"
 #include "ShadowWindows.h"
@@ -196,6 +197,10 @@ LogicalResult Linearizer::applyRule(DifferentiableOpInterface rule) {
     Operation *last = &getInsertionBlock()->back();
     if (failed(rule.linearize(*this)) || failed(retainShadows(last)))
       return failure();
+    if (whole.request.mode == Request::Mode::Split &&
+        analysis.allocatesHiddenShadow(rule))
+      if (Operation *allocation = shadow(rule->getResult(0)).getDefiningOp())
+        setFlag(allocation, attr::replayed);
   }
   return success();
 }

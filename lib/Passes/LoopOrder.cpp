@@ -34,8 +34,7 @@ static bool differsEachIteration(Value value, scf::ForOp loop) {
   return true;
 }
 
-/// Whether the carried value is only ever added to.
-static bool isSum(BlockArgument carried) {
+bool ad::isSum(BlockArgument carried) {
   Value value = carried;
   while (value.hasOneUse() && isa<arith::AddFOp>(*value.user_begin()))
     value = value.user_begin()->getResult(0);

@@ -3,6 +3,7 @@
 #include "Passes/Passes.h"
 #include "Analysis/ActivityAnalysis.h"
 #include "Conversion/Lowering.h"
+#include "Dialect/ReplayAttributes.h"
 #include "Passes/Stages.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -38,6 +39,8 @@ static LogicalResult finishLevel(ModuleOp module) {
           attr::ownedShadow, attr::sizeOperand, attr::objects, attr::singular,
           attr::freesShadow})
       op->removeDiscardableAttr(name);
+    if (!isa<TapeDeferOp, TapeReleaseOp>(op))
+      op->removeDiscardableAttr(attr::replayed);
   });
   return lowerLinearOps(module);
 }

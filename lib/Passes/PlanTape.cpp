@@ -16,6 +16,8 @@ using Form = BlockPlan::Form;
 
 /// Beyond these numbers, residuals travel in a record and not as results.
 constexpr size_t maxFlatResiduals = 8, maxRootResiduals = 256;
+/// With more than this, a link in each record costs little.
+constexpr size_t maxSegmentResiduals = 4;
 /// More streams than this defeat the prefetcher.
 constexpr size_t maxColumns = 8;
 
@@ -59,8 +61,10 @@ static DenseSet<Value> derivedFromShadows(func::FuncOp function) {
 namespace {
 class Planner {
 public:
-  Planner(SymbolTable &symbols, bool isSplit, bool tapeEverything)
-      : symbols(symbols), isSplit(isSplit), tapeEverything(tapeEverything) {}
+  Planner(SymbolTable &symbols, bool isSplit, bool isOutermost,
+          bool tapeEverything)
+      : symbols(symbols), isSplit(isSplit), isOutermost(isOutermost),
+        tapeEverything(tapeEverything) {}
 
   FailureOr<PlannedSweeps> run(func::FuncOp primal, func::FuncOp tangent,
                                func::FuncOp adjoint) {
@@ -91,8 +95,10 @@ public:
       emitTapeWrites(plan);
       eraseDeadOps(plan.primal);
       addAliasFacts(plan.primal, false);
-      if (!tapeEverything)
+      if (!tapeEverything) {
+        shortenChains(plan.adjoint);
         gatherStencils(plan.adjoint);
+      }
       for (func::FuncOp linear : plan.linearSweeps())
         addAliasFacts(linear, true);
     }
@@ -223,10 +229,10 @@ private:
         return failure();
       block.records.push_back(*record);
     }
-    if (form != Form::Linked)
+    if (form != Form::Linked && form != Form::Segments)
       return SmallVector<Type>(count, pointerType());
     SmallVector<Type> exports{IntegerType::get(at->getContext(), 64)};
-    exports.append(block.links, pointerType());
+    exports.append(form == Form::Segments ? 2 : block.links, pointerType());
     return exports;
   }
 
@@ -241,9 +247,27 @@ private:
     });
   }
 
+  static bool allocatesNothing(Operation *loop, const BlockPlan &block) {
+    return llvm::all_of(block.residuals,
+                        [](const Residual &residual) {
+                          return residual.type.isIntOrIndexOrFloat() ||
+                                 residual.value;
+                        }) &&
+           !hasTensors(block) &&
+           !loop->walk([](Operation *op) {
+                  return isa<TapeAllocOp, TapeDeferOp, func::CallOp>(op)
+                             ? WalkResult::interrupt()
+                             : WalkResult::advance();
+                })
+                .wasInterrupted();
+  }
+
   Form chooseForm(const FunctionPlan &plan, Operation *op, BlockPlan &block) {
     size_t count = block.residuals.size();
     if (isa<scf::WhileOp>(op)) {
+      if (isOutermost && !plan.tangent && count > 0 &&
+          count <= maxSegmentResiduals && allocatesNothing(op, block))
+        return Form::Segments;
       block.links = count == 0 ? 0 : plan.tangent ? 2 : 1;
       return Form::Linked;
     }
@@ -269,7 +293,7 @@ private:
       return success();
     }
     // Only one arm runs, so the arms share exports of equal type. Pointers stay
-    // apart, or an outer derivative would take their records for one.
+    // apart if an outer derivative could take their records for one.
     SmallVector<Type> exports;
     for (Region &region :
          op->getRegions().take_front(isa<scf::IfOp>(op) ? 2 : 1)) {
@@ -283,10 +307,10 @@ private:
       if (failed(types))
         return failure();
       for (Type type : *types) {
-        // A shared pointer would merge two records for an enclosing request.
-        unsigned index = isMemoryType(type) ? exports.size() : 0;
+        unsigned index =
+            isMemoryType(type) && !isOutermost ? exports.size() : 0;
         while (index < exports.size() &&
-               (exports[index] != type || type == pointerType() ||
+               (exports[index] != type ||
                 llvm::is_contained(block.exports, index)))
           ++index;
         if (index == exports.size())
@@ -318,7 +342,8 @@ private:
   }
 
   SymbolTable &symbols;
-  bool isSplit, tapeEverything;
+  /// No other request will differentiate an outermost one's sweeps.
+  bool isSplit, isOutermost, tapeEverything;
   bool hasOpaqueCall = false, recordsShadows = false;
   std::deque<FunctionPlan> plans;
   DenseMap<Operation *, FunctionPlan *> planOf;
@@ -330,6 +355,7 @@ private:
 LogicalResult ad::planTapes(ModuleOp module, bool tapeEverything) {
   SymbolTable symbols(module);
   DenseMap<Operation *, PlannedSweeps> made;
+  bool isOutermost = Request::collect(module, {}, attr::specialized).empty();
   for (const Request &request : Request::collect(module, attr::adjointSweep)) {
     func::FuncOp primal = request.function(attr::primalSweep, symbols);
     func::FuncOp adjoint = request.function(attr::adjointSweep, symbols);
@@ -337,7 +363,8 @@ LogicalResult ad::planTapes(ModuleOp module, bool tapeEverything) {
       return request.op->emitError("a sweep of this request is missing");
     if (!made.contains(primal)) {
       FailureOr<PlannedSweeps> sweeps =
-          Planner(symbols, request.mode == Request::Mode::Split, tapeEverything)
+          Planner(symbols, request.mode == Request::Mode::Split, isOutermost,
+                  tapeEverything)
               .run(primal, request.function(attr::tangentSweep, symbols),
                    adjoint);
       if (failed(sweeps))

@@ -196,6 +196,22 @@ void Linearizer::mirrorMixedStore(Value value, Value memory) {
               {});
   if (!hasShadow(value) || isa<VectorType>(type))
     return;
+  if (whole.request.mode != Request::Mode::Forward) {
+    Contents contents = analysis.contents(memory, value.getType());
+    if (contents.visible && contents.surelyShared &&
+        analysis.mayReceiveFloat(memory, current)) {
+      Value isSeeded = arith::CmpIOp::create(*this, Predicate::ne, kept,
+                                             splat(*this, type, 0));
+      OpBuilder inside =
+          scf::IfOp::create(
+              *this, arith::AndIOp::create(*this, isSeeded, isAddress), true)
+              .getThenBodyBuilder();
+      FailOp::create(inside, getLoc(),
+                     "this pointer replaces a seed in the shadow of the "
+                     "caller's union, and a float may be stored there later; "
+                     "give the two separate fields");
+    }
+  }
   Value isPlain = arith::CmpIOp::create(*this, Predicate::eq, words,
                                         castBits(*this, primal(value), type));
   auto check = scf::IfOp::create(

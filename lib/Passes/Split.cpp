@@ -1,6 +1,7 @@
 // The split stage: separates each linearized function into a primal sweep and a
 // linear function, which meet only in the slots of a tape.
 
+#include "Dialect/ReplayAttributes.h"
 #include "Passes/Stages.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -289,6 +290,32 @@ private:
     } else {
       b.clone(*op, primals);
     }
+    if (op->hasAttr(attr::replayed) && !isa<TapeDeferOp, TapeReleaseOp>(op))
+      listForClearing(op, b);
+  }
+
+  /// Tells the tape of a shadow in which a forward replay leaves tangents.
+  void listForClearing(Operation *op, OpBuilder &builder) {
+    ImplicitLocOpBuilder b(op->getLoc(), builder);
+    Value shadow = primals.lookup(op->getResult(0)), bytes;
+    if (auto type = dyn_cast<MemRefType>(shadow.getType())) {
+      if (!type.getLayout().isIdentity() || !isFloatLike(type.getElementType()))
+        return;
+      bytes = arith::ConstantIndexOp::create(
+          b, DataLayout::closest(op)
+                 .getTypeSize(type.getElementType())
+                 .getFixedValue());
+      for (int64_t axis : llvm::seq(type.getRank()))
+        bytes = b.createOrFold<arith::MulIOp>(
+            bytes, b.createOrFold<memref::DimOp>(shadow, axis));
+      bytes = arith::IndexCastOp::create(b, b.getI64Type(), bytes);
+    } else if (op->hasAttr(attr::sizeOperand)) {
+      bytes = asI64(op->getOperand(getCount(op, attr::sizeOperand)), b);
+    } else {
+      return;
+    }
+    setFlag(TapeDeferOp::create(b, tape, shadow, bytes, nullptr),
+            attr::replayed);
   }
 
   Value asI64(Value value, OpBuilder &b) {

@@ -35,6 +35,10 @@ struct BlockPlan {
     Columns,
     /// Exports the number of iterations, the last record and the list's head.
     Linked,
+    /// Records that follow each other in storage. Where storage does not, the
+    /// last record and the start of the segment before precede the next record.
+    /// Exports the number of iterations, the last record and its segment.
+    Segments,
   };
   Form form = Form::Flat;
   SmallVector<Residual> residuals;
@@ -74,6 +78,7 @@ struct FunctionPlan {
 /// The number of iterations of a counted loop, as an i64.
 Value buildTripCount(ImplicitLocOpBuilder &b, Value lower, Value upper,
                      Value step);
+Value offsetBy(ImplicitLocOpBuilder &b, Value pointer, int64_t bytes);
 /// Converts between integers and indices, with sign.
 Value castInteger(ImplicitLocOpBuilder &b, Value value, Type type);
 
@@ -84,6 +89,13 @@ bool iterationsCommute(ReplayOp replay, scf::ForOp loop,
 
 /// Makes the loops of a planned adjoint sweep add to each element once.
 void gatherStencils(func::FuncOp adjoint);
+
+/// Shortens the critical path of a planned linear sweep: divisions share a
+/// reciprocal, and the carried values of a loop take one step per iteration.
+void shortenChains(func::FuncOp sweep);
+
+/// Whether the carried value is only ever added to.
+bool isSum(BlockArgument carried);
 
 /// Gives the accesses of a planned sweep their alias scopes.
 void addAliasFacts(func::FuncOp sweep, bool isLinear);

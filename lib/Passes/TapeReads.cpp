@@ -26,6 +26,12 @@ Value ad::castInteger(ImplicitLocOpBuilder &b, Value value, Type type) {
   return b.createOrFold<arith::TruncIOp>(type, value);
 }
 
+Value ad::offsetBy(ImplicitLocOpBuilder &b, Value pointer, int64_t bytes) {
+  return LLVM::GEPOp::create(
+      b, pointer.getType(), b.getI8Type(), pointer,
+      ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(bytes)});
+}
+
 Value ad::buildTripCount(ImplicitLocOpBuilder &b, Value lower, Value upper,
                          Value step) {
   Type i64 = b.getI64Type();
@@ -92,12 +98,12 @@ private:
     if (block.form == Form::Flat)
       return frame.loaded[i] = frame.exports(block.exports[i]);
     unsigned column = block.form == Form::Columns ? i : 0;
-    Value record = block.form == Form::Linked
-                       ? frame.position
-                       : frame.exports(block.exports[column]);
+    bool isListed = block.form == Form::Linked || block.form == Form::Segments;
+    Value record =
+        isListed ? frame.position : frame.exports(block.exports[column]);
     b.setInsertionPoint(frame.cursor);
     const TapeRecord &layout = block.records[column];
-    if (frame.position && block.form != Form::Linked)
+    if (frame.position && !isListed)
       record = layout.element(b, record, frame.position);
     return frame.loaded[i] = layout.load(b, record, block.links + i - column);
   }
@@ -184,6 +190,24 @@ private:
     call->setOperands(operands);
   }
 
+  /// Returns the record before `record`, and the start of its segment.
+  ValueRange stepBack(const TapeRecord &layout, Value record, Value start) {
+    Type pointer = record.getType();
+    auto choice = scf::IfOp::create(
+        b, TypeRange{pointer, pointer},
+        LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, record, start), true);
+    OpBuilder::InsertionGuard keep(b);
+    b.setInsertionPointToEnd(choice.thenBlock());
+    Value last = LLVM::LoadOp::create(b, pointer, offsetBy(b, record, -16));
+    scf::YieldOp::create(
+        b, ValueRange{last, LLVM::LoadOp::create(b, pointer,
+                                                 offsetBy(b, record, -8))});
+    b.setInsertionPointToEnd(choice.elseBlock());
+    scf::YieldOp::create(
+        b, ValueRange{offsetBy(b, record, -layout.spacing()), start});
+    return choice.getResults();
+  }
+
   void rewriteLoop(ReplayOp replay, Operation *primal) {
     Block &recorded = primal->getRegion(0).front();
     const BlockPlan &layout = plan.blocks.at(&recorded);
@@ -200,7 +224,9 @@ private:
       count = buildTripCount(b, lower, upper, step);
     } else {
       count = exportOf(primal, 0);
-      if (layout.links)
+      if (layout.form == Form::Segments)
+        inits.append({exportOf(primal, 1), exportOf(primal, 2)});
+      else if (layout.links)
         inits.push_back(exportOf(primal, reversed ? 1 : 2));
     }
 
@@ -212,7 +238,8 @@ private:
         [](OpBuilder &, Location, Value, ValueRange) {});
     inheritLoopKind(primal, loop);
     b.setInsertionPointToEnd(loop.getBody());
-    Value position, link;
+    Value position;
+    SmallVector<Value, 2> links;
     if (counted) {
       position = loop.getInductionVar();
       if (reversed)
@@ -221,11 +248,15 @@ private:
           castInteger(b, position, step.getType()), step);
       values.map(counted.getInductionVar(),
                  b.createOrFold<arith::AddIOp>(lower, offset, noSignedWrap));
+    } else if (layout.form == Form::Segments) {
+      ValueRange carried = loop.getRegionIterArgs().take_back(2);
+      position = carried[0];
+      links = stepBack(layout.records[0], carried[0], carried[1]);
     } else if (layout.links) {
       // Forwards, the list starts with an empty head.
       Value carried = loop.getRegionIterArgs().back();
-      link = layout.records[0].load(b, carried, reversed ? 0 : 1);
-      position = reversed ? carried : link;
+      links = {layout.records[0].load(b, carried, reversed ? 0 : 1)};
+      position = reversed ? carried : links[0];
     }
 
     Block &body = replay.getRegion().front();
@@ -233,8 +264,7 @@ private:
          llvm::zip(body.getArguments(), loop.getRegionIterArgs()))
       old.replaceAllUsesWith(now);
     SmallVector<Value> next(body.getTerminator()->getOperands());
-    if (link)
-      next.push_back(link);
+    llvm::append_range(next, links);
     body.getTerminator()->erase();
     loop.getBody()->getOperations().splice(loop.getBody()->end(),
                                            body.getOperations());

@@ -26,6 +26,8 @@ public:
   Value load(ImplicitLocOpBuilder &b, Value record, unsigned field) const;
   /// Allocates a record and fills it.
   Value pack(ImplicitLocOpBuilder &b, Value tape, ValueRange values) const;
+  /// The distance between records that are allocated one after the other.
+  int64_t spacing() const { return (size + 7) / 8 * 8; }
 
 private:
   Value address(ImplicitLocOpBuilder &b, Value record, unsigned field) const;

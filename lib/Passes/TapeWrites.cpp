@@ -60,12 +60,33 @@ private:
     op->insertOperands(op->getNumOperands(), operands);
   }
 
+  /// Stores a value as soon as it exists, so that it need not wait on the
+  /// stack.
+  void storeEarly(const TapeRecord &layout, Value value, Value record,
+                  unsigned field) {
+    OpBuilder::InsertionGuard keep(b);
+    b.setInsertionPointAfterValue(isa<BlockArgument>(value) ? record : value);
+    layout.store(b, tape, value, record, field);
+  }
+
+  Value pack(const TapeRecord &layout, Block &block, ValueRange values) {
+    constexpr size_t fewValues = 6;
+    if (values.size() <= fewValues)
+      return layout.pack(b, tape, values);
+    OpBuilder::InsertionGuard keep(b);
+    b.setInsertionPointToStart(&block);
+    Value record = layout.allocate(b, tape);
+    for (auto [field, value] : llvm::enumerate(values))
+      storeEarly(layout, value, record, field);
+    return record;
+  }
+
   /// Makes a block that runs at most once yield the exports of its owner.
   void exportFrom(Block &block, ArrayRef<Type> types) {
     const BlockPlan &layout = plan.blocks.at(&block);
     SmallVector<Value> own = residualsOf(block);
     if (layout.form == Form::Packed)
-      own = {layout.records[0].pack(b, tape, own)};
+      own = {pack(layout.records[0], block, own)};
     SmallVector<Value> all(types.size());
     for (auto [index, value] : llvm::zip(layout.exports, own))
       all[index] = value;
@@ -136,13 +157,36 @@ private:
     return extend(loop, {});
   }
 
+  /// Returns the next record, and the start of its segment.
+  ValueRange extendSegment(const TapeRecord &layout, Value last, Value start) {
+    Value record = layout.allocate(b, tape);
+    Value follows = LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, record,
+                                         offsetBy(b, last, layout.spacing()));
+    auto choice = scf::IfOp::create(
+        b, TypeRange{tape.getType(), tape.getType()}, follows, true);
+    OpBuilder::InsertionGuard keep(b);
+    b.setInsertionPointToEnd(choice.thenBlock());
+    scf::YieldOp::create(b, ValueRange{record, start});
+    b.setInsertionPointToEnd(choice.elseBlock());
+    Value links = TapeAllocOp::create(
+        b, tape.getType(), tape,
+        arith::ConstantIntOp::create(b, 16 + layout.spacing(), 64), 8);
+    LLVM::StoreOp::create(b, last, links);
+    LLVM::StoreOp::create(b, start, offsetBy(b, links, 8));
+    Value first = offsetBy(b, links, 16);
+    scf::YieldOp::create(b, ValueRange{first, first});
+    return choice.getResults();
+  }
+
   Operation *rewriteLinked(scf::WhileOp loop) {
     Block &body = *loop.getBeforeBody();
     const BlockPlan &layout = plan.blocks.at(&body);
     SmallVector<Value> residuals = residualsOf(body);
     b.setInsertionPoint(loop);
     SmallVector<Value> inits{arith::ConstantIntOp::create(b, 0, 64)};
-    if (layout.links == 2)
+    if (layout.form == Form::Segments)
+      inits.append(2, LLVM::ZeroOp::create(b, tape.getType()));
+    else if (layout.links == 2)
       inits.push_back(layout.records[0].allocate(b, tape));
     else if (layout.links == 1)
       inits.push_back(LLVM::ZeroOp::create(b, tape.getType()));
@@ -157,7 +201,12 @@ private:
     b.setInsertionPoint(body.getTerminator());
     SmallVector<Value> next{arith::AddIOp::create(
         b, carried[0], arith::ConstantIntOp::create(b, 1, 64))};
-    if (layout.links) {
+    if (layout.form == Form::Segments) {
+      llvm::append_range(
+          next, extendSegment(layout.records[0], carried[1], carried[2]));
+      for (auto [i, value] : llvm::enumerate(residuals))
+        layout.records[0].store(b, tape, value, next[1], i);
+    } else if (layout.links) {
       const TapeRecord &record = layout.records[0];
       next.push_back(record.allocate(b, tape));
       record.store(b, tape, carried[1], next[1], 0);

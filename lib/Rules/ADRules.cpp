@@ -3,6 +3,7 @@
 // as the upstream ops that they expand to.
 
 #include "CoreRules.h"
+#include "Dialect/ReplayAttributes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -71,10 +72,15 @@ static void attachTapeRules(MLIRContext *context) {
       });
   attachRule<TapeDeferOp>(
       context,
-      [](FlowBuilder &flow, TapeDeferOp op) { flow.free(op.getMemory()); },
+      [](FlowBuilder &flow, TapeDeferOp op) {
+        if (!op->hasAttr(attr::replayed))
+          flow.free(op.getMemory());
+      },
       [](RuleBuilder &b, TapeDeferOp op) {
         Value memory = op.getMemory();
-        if (b.freesShadow(memory))
+        if (op->hasAttr(attr::replayed) && b.hasShadow(memory))
+          repeatOnShadows(b, op)->setOperand(0, b.primal(op.getTape()));
+        else if (b.freesShadow(memory))
           b.ifShadowed(memory, [&] {
             Operation *copy = repeatOnShadows(b, op);
             copy->setOperand(0, b.primal(op.getTape()));

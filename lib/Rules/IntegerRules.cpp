@@ -156,7 +156,8 @@ static void attachShiftRule(MLIRContext *context) {
         if (!shift) {
           for (Value operand : op->getOperands())
             flow.scramble(operand, result);
-          return;
+          // Unlike a product, any shift may be a trick on a float.
+          return flow.moveBits(source, result, {});
         }
         flow.moveBits(source, result, laneMove(source, result, *shift));
       },

@@ -210,6 +210,8 @@ static void attachAggregateRules(MLIRContext *context) {
       [](FlowBuilder &flow, ExtractValueOp op) {
         if (isMemoryType(op.getType()))
           flow.foreign(op);
+        else if (op.getType().isInteger())
+          flow.scramble(op.getContainer(), op);
       },
       [](RuleBuilder &, ExtractValueOp) { return success(); });
   attachRule<InsertValueOp>(

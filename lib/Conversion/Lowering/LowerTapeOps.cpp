@@ -1,5 +1,7 @@
 // Lowers the storage ops of the tape to inline code and calls of Runtime.mlir.
 
+#include "Dialect/ReplayAttributes.h"
+#include "Dialect/StageAttributes.h"
 #include "Emitter.h"
 #include "Runtime.h"
 #include "Steps.h"
@@ -110,6 +112,10 @@ static LogicalResult lower(TapeCreateOp op, Runtime &runtime) {
 static LogicalResult lower(TapeReleaseOp op, Runtime &runtime) {
   Emitter b(op);
   Value tape = op.getTape();
+  if (op->hasAttr(attr::replayed)) {
+    LLVM::CallOp::create(b, runtime.getHelper("__ad_tape_clear"), tape);
+    return success();
+  }
   auto release = [&] {
     LLVM::CallOp::create(b, runtime.getHelper("__ad_tape_release"), tape);
   };
@@ -224,6 +230,18 @@ static bool canDeallocate(Operation *symbol, TapeDeferOp op) {
          });
 }
 
+static FailureOr<LLVM::LLVMFuncOp> getAction(TapeDeferOp op, Runtime &runtime) {
+  if (op->hasAttr(attr::replayed))
+    return runtime.getHelper("__ad_keep_shadow");
+  Operation *deallocator =
+      op.getDeallocator() ? runtime.getSymbols().lookup(*op.getDeallocator())
+                          : runtime.getHelper("free").getOperation();
+  if (!canDeallocate(deallocator, op))
+    return op.emitOpError("needs a deallocator that takes a pointer and an "
+                          "integer per extra operand");
+  return getDeferredFree(op, runtime, cast<FunctionOpInterface>(deallocator));
+}
+
 static LogicalResult lower(TapeDeferOp op, Runtime &runtime) {
   Emitter b(op);
   Value memory = op.getMemory();
@@ -231,19 +249,15 @@ static LogicalResult lower(TapeDeferOp op, Runtime &runtime) {
     FailureOr<Type> type = getDescriptorType(op, memory.getType());
     if (failed(type))
       return failure();
-    // The allocated pointer, as opposed to the aligned one.
-    memory = LLVM::ExtractValueOp::create(b, convert(b, memory, *type),
-                                          ArrayRef<int64_t>{0});
+    // The allocated pointer is freed; the aligned one is cleared.
+    memory = LLVM::ExtractValueOp::create(
+        b, convert(b, memory, *type),
+        ArrayRef<int64_t>{op->hasAttr(attr::replayed) ? 1 : 0});
   }
-  Operation *deallocator =
-      op.getDeallocator() ? runtime.getSymbols().lookup(*op.getDeallocator())
-                          : runtime.getHelper("free").getOperation();
-  if (!canDeallocate(deallocator, op))
-    return op.emitOpError(
-        "needs a deallocator that takes a pointer and an integer per extra "
-        "operand");
-  Value action = LLVM::AddressOfOp::create(
-      b, getDeferredFree(op, runtime, cast<FunctionOpInterface>(deallocator)));
+  FailureOr<LLVM::LLVMFuncOp> function = getAction(op, runtime);
+  if (failed(function))
+    return failure();
+  Value action = LLVM::AddressOfOp::create(b, *function);
 
   Value tape = op.getTape();
   Value record =

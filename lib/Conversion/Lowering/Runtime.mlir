@@ -307,3 +307,35 @@ llvm.func linkonce_odr hidden @__ad_tape_release(%tape: !ptr {llvm.nocapture})
 ^done:
   llvm.return
 }
+
+// The action of an entry that only names a shadow and its size.
+llvm.func linkonce_odr hidden @__ad_keep_shadow(%entry: !ptr) attributes {no_unwind} {
+  llvm.return
+}
+
+// Zeroes those shadows, so that the tangents of one replay are not the seeds of the next.
+llvm.func linkonce_odr hidden @__ad_tape_clear(%tape: !ptr) attributes {no_unwind} {
+  %null = llvm.mlir.zero : !ptr
+  %zero = arith.constant 0 : i8
+  %keep = llvm.mlir.addressof @__ad_keep_shadow : !ptr
+  %deferredAt = llvm.getelementptr %tape[0, 4] : (!ptr) -> !ptr, !tape
+  cf.br ^next(%deferredAt : !ptr)
+^next(%link: !ptr):
+  %entry = llvm.load %link : !ptr -> !ptr
+  %more = llvm.icmp "ne" %entry, %null : !ptr
+  cf.cond_br %more, ^judge, ^done
+^judge:
+  %actionAt = llvm.getelementptr %entry[0, 1] : (!ptr) -> !ptr, !deferred
+  %action = llvm.load %actionAt : !ptr -> !ptr
+  %isShadow = llvm.icmp "eq" %action, %keep : !ptr
+  cf.cond_br %isShadow, ^clear, ^next(%entry : !ptr)
+^clear:
+  %shadowAt = llvm.getelementptr %entry[2] : (!ptr) -> !ptr, i64
+  %bytesAt = llvm.getelementptr %entry[3] : (!ptr) -> !ptr, i64
+  %shadow = llvm.load %shadowAt : !ptr -> !ptr
+  %bytes = llvm.load %bytesAt : !ptr -> i64
+  "llvm.intr.memset"(%shadow, %zero, %bytes) <{isVolatile = false}> : (!ptr, i8, i64) -> ()
+  cf.br ^next(%entry : !ptr)
+^done:
+  llvm.return
+}

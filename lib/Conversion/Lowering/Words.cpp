@@ -25,6 +25,10 @@ Value Words::isAddress(Value bits) { return call("__ad_is_address", bits); }
 void Words::forget() { call("__ad_width_forget", {}); }
 
 Words::Word Words::open(Value word) {
+  // An outer derivative can follow the bits, but not the pair.
+  if (auto width = word.getDefiningOp<LLVM::InsertElementOp>())
+    if (auto bits = width.getVector().getDefiningOp<LLVM::InsertElementOp>())
+      return {bits.getValue(), width.getValue()};
   Value bits = LLVM::ExtractElementOp::create(b, word, b.i64(0));
   return {bits, LLVM::ExtractElementOp::create(b, word, b.i64(1))};
 }
