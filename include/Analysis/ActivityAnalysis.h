@@ -90,6 +90,7 @@ public:
   Contents contents(Value memory, Type accessed) const;
   /// Numbers for the shadows that `memory` may lead to. All that the caller can
   /// see share the number zero, since they may be reached by several ways.
+  /// Those that one thread of a parallel loop has to itself are negative.
   SmallVector<int32_t> shadowObjects(Value memory) const;
   /// Whether the word at `memory` may be a pointer that has a shadow.
   bool holdsShadowedPointer(Value memory) const;
@@ -132,6 +133,7 @@ private:
   FlowGraph graph;
   DenseSet<Operation *> involved, freeing;
   DenseMap<Operation *, Problem> problems;
+  DenseSet<const Object *> threadPrivate;
   /// When memory that the caller's pointers may lead to is last written.
   unsigned lastExternalWrite = 0, lastGlobalWrite = 0;
 };

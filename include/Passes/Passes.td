@@ -20,7 +20,9 @@ def DifferentiatePass : AD_Pass<"ad-differentiate"> {
     Runs the stages below on the innermost requests until none is left, then
     lowers what remains of the `ad` dialect.
   }];
-  let options = [tapeEverything];
+  let options = [tapeEverything,
+    Option<"threads", "threads", "std::string", [{"any"}],
+           "Where parallel loops will run: any, one or openmp">];
 }
 
 def SpecializePass : AD_Pass<"ad-specialize"> {

@@ -2,7 +2,9 @@
 // answers the questions of the rules.
 
 #include "Analysis/ActivityAnalysis.h"
+#include "Analysis/Threads.h"
 #include "Dialect/StageAttributes.h"
+#include "Parallel/Ops.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -82,6 +84,8 @@ ActivityAnalysis::ActivityAnalysis(func::FuncOp root,
   findTagged();
   findRetained();
   problems = findProblems(graph, results);
+  findThreadProblems(graph, problems);
+  threadPrivate = findPrivateObjects(graph);
   findInvolvedOps();
   findLastWrites();
 }
@@ -245,7 +249,8 @@ void ActivityAnalysis::findInvolvedOps() {
     function.walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (isa<GuardOp>(op))
         return WalkResult::skip();
-      if (problems.contains(op) || llvm::any_of(op->getOperands(), matters) ||
+      if (problems.contains(op) || op->hasAttr(attr::linearizes) ||
+          llvm::any_of(op->getOperands(), matters) ||
           llvm::any_of(op->getResults(), matters))
         work.push_back(op);
       return WalkResult::advance();
@@ -458,9 +463,11 @@ SmallVector<int32_t> ActivityAnalysis::shadowObjects(Value memory) const {
   llvm::SmallSetVector<int32_t, 4> numbers;
   for (const Target &target : graph.find(memory)->targets)
     if (target.object->shadowed)
-      numbers.insert(target.object->escapes || target.object->isExternal()
-                         ? 0
-                         : static_cast<int32_t>(target.object->number));
+      numbers.insert(
+          target.object->escapes || target.object->isExternal()
+              ? 0
+              : static_cast<int32_t>(target.object->number) *
+                    (threadPrivate.contains(target.object) ? -1 : 1));
   return SmallVector<int32_t>(numbers.getArrayRef());
 }
 

@@ -1,6 +1,7 @@
 // Registration of the dialect, and the syntax that its ops share.
 
 #include "Dialect/AD.h"
+#include "Parallel/Parallel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -76,6 +77,7 @@ void ADDialect::initialize() {
 #define GET_ATTRDEF_LIST
 #include "Dialect/ADAttributes.cpp.inc"
       >();
+  registerParallelOps(*this);
   addInterfaces<Inliner>();
 }
 

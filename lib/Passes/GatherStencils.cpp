@@ -246,11 +246,13 @@ private:
          llvm::enumerate(loop.getResults().drop_front(before))) {
       auto offset = static_cast<int32_t>(static_cast<int64_t>(i + 1) *
                                          trailing.form.stride);
-      linear.linear<AccumulateOp>(
-          sum,
-          LLVM::GEPOp::create(linear, end.getType(), linear.getI8Type(), end,
-                              ArrayRef<LLVM::GEPArg>{offset}),
-          ValueRange(), false);
+      linear
+          .linear<AccumulateOp>(
+              sum,
+              LLVM::GEPOp::create(linear, end.getType(), linear.getI8Type(),
+                                  end, ArrayRef<LLVM::GEPArg>{offset}),
+              ValueRange(), false)
+          ->setDiscardableAttrs(kept->getDiscardableAttrDictionary());
     }
   }
 

@@ -54,6 +54,9 @@ static bool areDisjoint(Operation *left, Operation *right) {
 
 bool ad::iterationsCommute(ReplayOp replay, scf::ForOp loop,
                            const FunctionPlan &plan) {
+  // Each thread then reads the tape that it wrote.
+  if (loop->hasAttr(attr::parallel))
+    return true;
   constexpr size_t maxAccesses = 256;
   SmallVector<Operation *> accesses;
   WalkResult walk = replay.getRegion().walk([&](Operation *op) {

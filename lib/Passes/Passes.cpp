@@ -4,6 +4,7 @@
 #include "Analysis/ActivityAnalysis.h"
 #include "Conversion/Lowering.h"
 #include "Dialect/ReplayAttributes.h"
+#include "Parallel/Parallel.h"
 #include "Passes/Stages.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -50,6 +51,7 @@ static LogicalResult differentiate(ModuleOp module, bool tapeEverything) {
   for (auto inner : module.getOps<ModuleOp>())
     if (failed(differentiate(inner, tapeEverything)))
       return failure();
+  raiseTeams(module);
   while (hasRequests(module)) {
     if (failed(specializeRequests(module)))
       return failure();
@@ -61,7 +63,7 @@ static LogicalResult differentiate(ModuleOp module, bool tapeEverything) {
     if (failed(linearizeRequests(module)) || failed(splitRequests(module)) ||
         failed(transposeRequests(module)) ||
         failed(planTapes(module, tapeEverything)) ||
-        failed(finishLevel(module)))
+        failed(protectSweeps(module)) || failed(finishLevel(module)))
       return failure();
     if (std::vector<Request> stuck =
             Request::collect(module, attr::specialized);
@@ -71,7 +73,8 @@ static LogicalResult differentiate(ModuleOp module, bool tapeEverything) {
           "remove those that start with 'ad.'");
   }
   hoistShadowChecks(module);
-  return lowerADOps(module);
+  return failure(failed(lowerParallelism(module)) ||
+                 failed(lowerADOps(module)));
 }
 
 namespace {
@@ -89,6 +92,7 @@ struct AnalyzePass : ad::impl::AnalyzePassBase<AnalyzePass> {
 
 struct SpecializePass : ad::impl::SpecializePassBase<SpecializePass> {
   void runOnOperation() override {
+    raiseTeams(getOperation());
     if (failed(specializeRequests(getOperation())))
       signalPassFailure();
   }
@@ -126,7 +130,8 @@ struct PlanTapePass : ad::impl::PlanTapePassBase<PlanTapePass> {
 struct DifferentiatePass : ad::impl::DifferentiatePassBase<DifferentiatePass> {
   using Base::Base;
   void runOnOperation() override {
-    if (failed(differentiate(getOperation(), tapeEverything)))
+    if (failed(chooseThreads(getOperation(), threads)) ||
+        failed(differentiate(getOperation(), tapeEverything)))
       signalPassFailure();
   }
 };

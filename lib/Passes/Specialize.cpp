@@ -4,6 +4,7 @@
 #include "Analysis/ActivityAnalysis.h"
 #include "Conversion/Expand.h"
 #include "Conversion/Structure.h"
+#include "Parallel/Parallel.h"
 #include "Passes/Stages.h"
 #include "Rules/Mpi.h"
 
@@ -151,10 +152,11 @@ public:
         return failure();
     auto copies =
         llvm::map_to_vector(work, [](Copy &copy) { return copy.function; });
-    expandForRules(copies);
     if (failed(scalarizeAggregates(copies)))
       return failure();
     recordMpiCalls(copies, symbols);
+    prepareParallelism(copies, request.mode != Request::Mode::Forward, symbols);
+    expandForRules(copies);
     return root;
   }
 

@@ -1,6 +1,7 @@
 // Rules of the llvm dialect's memory ops, addresses and aggregates.
 
 #include "CoreRules.h"
+#include "Parallel/Parallel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -169,11 +170,15 @@ static void attachAtomicRules(MLIRContext *context) {
   attachRule<AtomicRMWOp>(
       context,
       [](FlowBuilder &flow, AtomicRMWOp op) {
+        if (std::optional<KnownFunction> rule = lookupFloatAtomic(op))
+          return rule->describe(flow, op);
         if (isCounter(op))
           return flow.store(op.getRes(), op.getPtr());
         flow.opaque();
       },
       [](RuleBuilder &b, AtomicRMWOp op) {
+        if (std::optional<KnownFunction> rule = lookupFloatAtomic(op))
+          return rule->linearize(b, op);
         b.ifShadowed(op.getPtr(), [&] {
           if (!b.ownsShadow(op.getPtr()))
             repeatOnShadows(b, op);
@@ -184,12 +189,16 @@ static void attachAtomicRules(MLIRContext *context) {
   attachRule<AtomicCmpXchgOp>(
       context,
       [](FlowBuilder &flow, AtomicCmpXchgOp op) {
+        if (std::optional<KnownFunction> rule = lookupFloatAtomic(op))
+          return rule->describe(flow, op);
         Type type = op.getVal().getType();
         if (type.isInteger() && type.getIntOrFloatBitWidth() < 64)
           return flow.store(op.getVal(), op.getPtr());
         flow.opaque();
       },
       [](RuleBuilder &b, AtomicCmpXchgOp op) {
+        if (std::optional<KnownFunction> rule = lookupFloatAtomic(op))
+          return rule->linearize(b, op);
         if (b.isActive(op.getVal()))
           return b.refuse(
               "an active float is exchanged atomically; use a plain "

@@ -1,6 +1,7 @@
 // Registration of all rules, and the steps that several of them take.
 
 #include "ArrayRules.h"
+#include "Parallel/Parallel.h"
 #include "Rules/KnownFunctions.h"
 #include "Rules/Mpi.h"
 #include "Rules/RustFunctions.h"
@@ -21,6 +22,7 @@ void ad::registerRules(DialectRegistry &registry) {
   registerBufferizationRules(registry);
   registerComplexRules(registry);
   registerLinalgRules(registry);
+  registerParallelRules(registry);
   registerTensorRules(registry);
   registerVectorRules(registry);
   registry.addExtension(
@@ -46,8 +48,9 @@ void ad::registerRules(DialectRegistry &registry) {
 
 std::optional<KnownFunction> ad::lookupKnownFunction(StringRef name,
                                                      Operation *call) {
-  for (auto table : {lookupAllocator, lookupMathFunction, lookupMpiFunction,
-                     lookupLibraryFunction, lookupRustFunction})
+  for (auto table :
+       {lookupAllocator, lookupMathFunction, lookupMpiFunction,
+        lookupOpenMPFunction, lookupLibraryFunction, lookupRustFunction})
     if (std::optional<KnownFunction> known = table(name, call))
       return known;
   return std::nullopt;

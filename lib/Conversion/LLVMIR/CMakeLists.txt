@@ -36,6 +36,7 @@ mlir_ad_sources(
   LLVMIR.cpp
   Loops.cpp
   Models.cpp
+  OpenMP.cpp
   Orders.cpp
   Parse.cpp
   Prepare.cpp

@@ -81,7 +81,7 @@ Operation *Runtime::import(StringRef name) {
 LLVM::LLVMFuncOp Runtime::getHelper(StringRef name) {
   if (!source)
     source = parseSourceString<ModuleOp>(
-        runtimeSource,
+        text.empty() ? StringRef(runtimeSource) : text,
         ParserConfig(module.getContext(), /*verifyAfterParse=*/false));
   return cast<LLVM::LLVMFuncOp>(import(name));
 }

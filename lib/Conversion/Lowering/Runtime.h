@@ -13,7 +13,9 @@ namespace mlir::ad {
 
 class Runtime {
 public:
-  explicit Runtime(ModuleOp module) : module(module), symbols(module) {}
+  /// With `text`, the helpers come from that module and not from Runtime.mlir.
+  explicit Runtime(ModuleOp module, StringRef text = {})
+      : module(module), symbols(module), text(text) {}
 
   /// The function of this name in Runtime.mlir, copied with all that it needs.
   LLVM::LLVMFuncOp getHelper(StringRef name);
@@ -37,6 +39,7 @@ private:
 
   ModuleOp module;
   SymbolTable symbols;
+  StringRef text;
   OwningOpRef<ModuleOp> source;
   llvm::StringMap<Operation *> imported;
   llvm::StringMap<LLVM::GlobalOp> strings;

@@ -5,6 +5,8 @@
 // and the end are multiples of 8. LowerTapeOps.cpp shares this layout.
 //   0 the caller's word   1 cursor   2 end   3 chunks   4 deferred frees
 //   5 bytes used in all chunks but the newest   6 whether it is detached
+// A thread's own tape has a function in word 6, which gives it storage. That and
+// this layout are in Parallel/Runtime.
 !tape = !llvm.struct<(ptr, ptr, ptr, ptr, ptr, i64, i64)>
 // The previous chunk and this one's size, header included. Storage follows.
 !chunk = !llvm.struct<(ptr, i64)>
@@ -163,6 +165,14 @@ llvm.func linkonce_odr hidden @__ad_tape_grow(%tape: !ptr {llvm.nocapture}, %byt
   %detachedAt = llvm.getelementptr %tape[0, 6] : (!ptr) -> !ptr, !tape
   %previous = llvm.load %chunksAt : !ptr -> !ptr
   %detached = llvm.load %detachedAt : !ptr -> i64
+  %one = arith.constant 1 : i64
+  %ofThread = arith.cmpi ugt, %detached, %one : i64
+  cf.cond_br %ofThread, ^delegate, ^measure
+^delegate:
+  %supplier = llvm.inttoptr %detached : i64 to !ptr
+  %supplied = llvm.call %supplier(%tape, %bytes) : !ptr, (!ptr, i64) -> !ptr
+  llvm.return %supplied : !ptr
+^measure:
   %used = llvm.call @__ad_tape_used(%tape) : (!ptr) -> i64
   %needed = llvm.intr.uadd.sat(%bytes, %overhead) : (i64, i64) -> i64
 

@@ -1,0 +1,241 @@
+// Addresses and indices as sums of multiples of simpler values.
+
+#include "LinearForm.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/Interfaces/DataLayoutInterfaces.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+using namespace mlir::ad::parallel;
+
+/// Factors and constants stay below this, so that their products fit 64 bits.
+constexpr int64_t maxFactor = int64_t{1} << 28;
+/// How many ops one form looks through.
+constexpr unsigned maxSteps = 128;
+
+Kind parallel::kindOf(Operation *op) {
+  using namespace arith;
+  if (!op || op->getNumResults() != 1 ||
+      isa<ShapedType>(op->getResult(0).getType()))
+    return Kind::Other;
+  auto is = [](Kind kind) { return [=](auto) { return kind; }; };
+  return llvm::TypeSwitch<Operation *, Kind>(op)
+      .Case<AddIOp, LLVM::AddOp>(is(Kind::Add))
+      .Case<SubIOp, LLVM::SubOp>(is(Kind::Subtract))
+      .Case<MulIOp, LLVM::MulOp>(is(Kind::Multiply))
+      .Case<ShLIOp, LLVM::ShlOp>(is(Kind::ShiftLeft))
+      .Case<ShRSIOp, ShRUIOp, LLVM::AShrOp, LLVM::LShrOp>(is(Kind::ShiftRight))
+      .Case<DivSIOp, DivUIOp, FloorDivSIOp, CeilDivSIOp, CeilDivUIOp,
+            LLVM::SDivOp, LLVM::UDivOp>(is(Kind::Divide))
+      .Case<RemSIOp, RemUIOp, LLVM::SRemOp, LLVM::URemOp>(is(Kind::Remainder))
+      .Case<ExtSIOp, TruncIOp, IndexCastOp, LLVM::SExtOp, LLVM::TruncOp,
+            LLVM::PtrToIntOp, LLVM::IntToPtrOp>(is(Kind::Resize))
+      .Case<ExtUIOp, IndexCastUIOp, LLVM::ZExtOp>(is(Kind::ZeroExtend))
+      .Case<MinSIOp, LLVM::SMinOp>(is(Kind::Minimum))
+      .Case<MaxSIOp, LLVM::SMaxOp>(is(Kind::Maximum))
+      .Case<MinUIOp, LLVM::UMinOp>(is(Kind::UnsignedMinimum))
+      .Case<MaxUIOp, LLVM::UMaxOp>(is(Kind::UnsignedMaximum))
+      .Case<AndIOp, LLVM::AndOp>(is(Kind::Mask))
+      .Case<CmpIOp, LLVM::ICmpOp>(is(Kind::Compare))
+      .Case<SelectOp, LLVM::SelectOp>(is(Kind::Select))
+      .Case<LLVM::GEPOp>(is(Kind::Offset))
+      .Default(Kind::Other);
+}
+
+unsigned parallel::widthOf(Type type) {
+  return type.isInteger() ? type.getIntOrFloatBitWidth() : 64;
+}
+
+bool parallel::isWord(Type type) {
+  return (type.isIntOrIndex() && widthOf(type) <= 64) ||
+         isa<LLVM::LLVMPointerType>(type);
+}
+
+static bool cannotWrap(Operation *op) {
+  if (auto flags = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op))
+    return flags.hasNoSignedWrap();
+  auto flags = dyn_cast<LLVM::IntegerOverflowFlagsInterface>(op);
+  return flags && flags.hasNoSignedWrap();
+}
+
+static std::optional<int64_t> smallConstant(Value value) {
+  std::optional<int64_t> number =
+      isWord(value.getType()) ? getConstantIntValue(value) : std::nullopt;
+  return number && *number > -maxFactor && *number < maxFactor ? number
+                                                               : std::nullopt;
+}
+
+namespace {
+class FormBuilder {
+public:
+  explicit FormBuilder(LinearForm &form) : form(form) {}
+
+  /// If the sum has to be `exact`, no step may wrap around.
+  void add(Value value, int64_t factor, bool exact) {
+    if (std::abs(factor) < maxFactor && ++steps < maxSteps) {
+      if (std::optional<int64_t> number = smallConstant(value)) {
+        form.constant += factor * *number;
+        return;
+      }
+      if (addOperands(value.getDefiningOp(), factor, exact))
+        return;
+    }
+    if ((form.terms[value] += factor) == 0)
+      form.terms.erase(value);
+  }
+
+  /// Adds the end of a loop that runs. The loops of a linear sweep end at
+  /// `max(upper, lower) - lower`.
+  void addEnd(scf::ForOp loop, int64_t factor) {
+    auto count = loop.getUpperBound().getDefiningOp<arith::SubIOp>();
+    auto end = count ? count.getLhs().getDefiningOp<arith::MaxSIOp>() : nullptr;
+    if (!end || end.getRhs() != count.getRhs() ||
+        !isZeroInteger(loop.getLowerBound()))
+      return add(loop.getUpperBound(), factor, true);
+    add(end.getLhs(), factor, true);
+    add(end.getRhs(), -factor, true);
+  }
+
+private:
+  bool addOperands(Operation *op, int64_t factor, bool exact) {
+    Kind kind = kindOf(op);
+    if (kind == Kind::Other || !llvm::all_of(op->getOperandTypes(), isWord))
+      return false;
+    Value left = op->getOperand(0), right = op->getOperands().back();
+    if (kind == Kind::Offset)
+      return addOffsets(cast<LLVM::GEPOp>(op), factor);
+    unsigned from = widthOf(left.getType());
+    unsigned to = widthOf(op->getResult(0).getType());
+    auto extension = dyn_cast<LLVM::ZExtOp>(op);
+    if ((kind == Kind::Resize && from <= to) ||
+        (extension && extension.getNonNeg())) {
+      add(left, factor, exact || from < to);
+      return true;
+    }
+    if (exact && !cannotWrap(op))
+      return false;
+    if (kind == Kind::Add || kind == Kind::Subtract) {
+      add(left, factor, exact);
+      add(right, kind == Kind::Add ? factor : -factor, exact);
+      return true;
+    }
+    if (kind == Kind::Multiply && smallConstant(left))
+      std::swap(left, right);
+    std::optional<int64_t> times = smallConstant(right);
+    if (times && kind == Kind::ShiftLeft && *times >= 0 && *times < 28)
+      times = int64_t{1} << *times;
+    else if (!times || kind != Kind::Multiply)
+      return false;
+    add(left, factor * *times, exact);
+    return true;
+  }
+
+  bool addOffsets(LLVM::GEPOp op, int64_t factor) {
+    DataLayout layout = DataLayout::closest(op);
+    auto sizeOf = [&](Type type) {
+      return static_cast<int64_t>(
+          llvm::alignTo(layout.getTypeSize(type).getKnownMinValue(),
+                        layout.getTypeABIAlignment(type)));
+    };
+    if (std::abs(factor) != 1)
+      return false;
+    add(op.getBase(), factor, false);
+    Type type;
+    for (auto index : op.getIndices()) {
+      auto constant = dyn_cast<IntegerAttr>(index);
+      if (auto record = dyn_cast_or_null<LLVM::LLVMStructType>(type)) {
+        int64_t end = 0;
+        for (Type member : record.getBody().take_front(constant.getInt() + 1)) {
+          uint64_t alignment =
+              record.isPacked() ? 1 : layout.getTypeABIAlignment(member);
+          end = static_cast<int64_t>(llvm::alignTo(end, alignment)) +
+                sizeOf(member);
+          type = member;
+        }
+        form.constant += factor * (end - sizeOf(type));
+        continue;
+      }
+      auto array = dyn_cast_or_null<LLVM::LLVMArrayType>(type);
+      type = !type   ? op.getElemType()
+             : array ? array.getElementType()
+                     : cast<VectorType>(type).getElementType();
+      if (constant)
+        form.constant += factor * sizeOf(type) * constant.getInt();
+      else
+        add(cast<Value>(index), factor * sizeOf(type),
+            widthOf(cast<Value>(index).getType()) < 64);
+    }
+    return true;
+  }
+
+  LinearForm &form;
+  unsigned steps = 0;
+};
+} // namespace
+
+LinearForm LinearForm::of(Value value) {
+  LinearForm form;
+  FormBuilder(form).add(value, 1, false);
+  return form;
+}
+
+void LinearForm::addStart(scf::ForOp loop, int64_t factor) {
+  FormBuilder(*this).add(loop.getLowerBound(), factor, true);
+}
+
+void LinearForm::addEnd(scf::ForOp loop, int64_t factor) {
+  FormBuilder(*this).addEnd(loop, factor);
+}
+
+bool LinearForm::hasSameTerms(const LinearForm &other) const {
+  return terms.size() == other.terms.size() &&
+         llvm::all_of(terms, [&](auto term) {
+           return other.terms.lookup(term.first) == term.second;
+         });
+}
+
+bool LinearForm::movesInStepsOf(int64_t unit, scf::ForOp nest) const {
+  return llvm::all_of(terms, [&](auto term) {
+    return term.second % unit == 0 || nest.isDefinedOutsideOfLoop(term.first);
+  });
+}
+
+scf::ForOp parallel::innerLoopOf(Value value, scf::ForOp nest) {
+  scf::ForOp loop = scf::getForInductionVarOwner(value);
+  return loop && loop.getInductionVar() == value &&
+                 nest->isProperAncestor(loop) && !loop.getUnsignedCmp()
+             ? loop
+             : nullptr;
+}
+
+bool parallel::isPredictable(Value value, scf::ForOp nest) {
+  llvm::SetVector<Value> work;
+  work.insert(value);
+  for (size_t i = 0; i < work.size(); ++i) {
+    Value each = work[i];
+    if (!isWord(each.getType()))
+      return false;
+    if (nest.isDefinedOutsideOfLoop(each) || each == nest.getInductionVar() ||
+        getConstantIntValue(each))
+      continue;
+    if (scf::ForOp loop = innerLoopOf(each, nest)) {
+      work.insert(loop.getLowerBound());
+      work.insert(loop.getUpperBound());
+      continue;
+    }
+    Operation *op = each.getDefiningOp();
+    Kind kind = kindOf(op);
+    if (kind == Kind::Other)
+      return false;
+    // A choice among known offsets is bounded, whatever decides it.
+    bool skipsCondition =
+        kind == Kind::Select && !isa<LLVM::LLVMPointerType>(each.getType());
+    work.insert_range(op->getOperands().drop_front(skipsCondition));
+  }
+  return true;
+}
