@@ -27,6 +27,7 @@ static Parcel *takeAfter(Queue *queue, Parcel *previous) {
 static Parcel *makeParcel(long floats) {
   Parcel *parcel =
       checkMemory(malloc(sizeof(Parcel) + floats * sizeof(double)));
+  parcel->helped = false;
   parcel->floats = floats;
   return parcel;
 }
@@ -253,6 +254,28 @@ static Parcel *awaitParcel(const Record *record, const Edge *edge,
       deadline = __builtin_inf();
     }
   }
+}
+
+/// A long parcel may only move while its sender is inside MPI, so a rank that
+/// went on computing would hold up its neighbour for a whole step. This stays
+/// about as long as the transfer takes, once per parcel, and never for good.
+static void linger(Channel *channel) {
+  const double latency = 2e-4, secondsPerFloat = 1e-8;
+  long floats = 0;
+  lock();
+  for (Parcel *each = STATE.outgoing.first; each; each = each->next) {
+    floats += each->helped ? 0 : each->floats;
+    each->helped = true;
+  }
+  double deadline = PMPI_Wtime() + latency + secondsPerFloat * (double)floats;
+  for (unsigned polls = 0;
+       floats && STATE.outgoing.first && PMPI_Wtime() < deadline;
+       relax(&polls)) {
+    // The neighbour may be lingering too.
+    collect(channel, AnySource);
+    reapOutgoing();
+  }
+  unlock();
 }
 
 static Record *makeRecord(const char *site, Pattern pattern) {

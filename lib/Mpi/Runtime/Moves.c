@@ -82,6 +82,7 @@ static void take(Move move, End end, const Edge *edge) {
                                headerFor(edge, move.lane, move.transposed));
   writeEnd(move, end, parcel->data, parcel->floats);
   free(parcel);
+  linger(move.record->channel);
 }
 
 static Binding *findBinding(const Record *record, uint64_t lane) {

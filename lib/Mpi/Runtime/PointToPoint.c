@@ -31,13 +31,16 @@ static void addPending(Record *record, Handle request) {
   *link = __ad_mpi_retain(record);
 }
 
-/// Requests that are complete from the start may share one handle. Any of their
-/// records will do then, since none stands for a message that comes in.
+/// Requests that are complete from the start may share one handle. None of them
+/// brings a message, but `__ad_mpi_leave` drops what is left, so this prefers
+/// the calling thread's newest. Gives null if there is none.
 static Record **findPending(Handle request) {
-  Record **link = &STATE.pending;
-  while (*link && (*link)->request != request)
-    link = &(*link)->next;
-  return link;
+  Record **found = NULL;
+  for (Record **link = &STATE.pending; *link; link = &(*link)->next)
+    if ((*link)->request == request && !(*link)->outcome &&
+        (!found || pthread_equal((*link)->thread, pthread_self())))
+      found = link;
+  return found;
 }
 
 static Record *takePending(Record **link) {
@@ -316,33 +319,28 @@ static int indexOfStatus(const Query *query, int status) {
 static void completeAll(Record *record, const Query *query,
                         const Handle *before, const Status *found,
                         bool acceptsStrangers) {
-  int count = countStatuses(query), left = 0;
-  Handle *ended = allocateZeros(count, sizeof(Handle));
-  for (int i = 0; i < count; ++i) {
+  for (int i = 0; i < countStatuses(query); ++i) {
     int index = indexOfStatus(query, i);
-    ended[i] = index == Undefined ? REQUEST_NULL : before[index];
-    left += ended[i] != REQUEST_NULL;
+    if (index == Undefined || before[index] == REQUEST_NULL)
+      continue;
+    Record **link = findPending(before[index]);
+    if (link)
+      (*link)->outcome = &found[i];
+    else if (!acceptsStrangers)
+      fail(record->site,
+           "this call completes an MPI request that was not started in the "
+           "differentiated code, so its message has no derivative; start and "
+           "complete it on the same side of the derivative request");
   }
   Record **last = &record->completed;
-  for (Record **link = &STATE.pending; *link && left;) {
-    int i = 0;
-    while (i < count && ended[i] != (*link)->request)
-      ++i;
-    if (i == count) {
+  for (Record **link = &STATE.pending; *link;) {
+    if (!(*link)->outcome) {
       link = &(*link)->next;
       continue;
     }
-    ended[i] = REQUEST_NULL;
-    --left;
-    *last = complete(link, &found[i]);
+    *last = complete(link, (*link)->outcome);
     last = &(*last)->next;
   }
-  free(ended);
-  if (left && !acceptsStrangers)
-    fail(record->site,
-         "this call completes an MPI request that was not started in the "
-         "differentiated code, so its message has no derivative; start and "
-         "complete it on the same side of the derivative request");
 }
 
 static Record *answer(const char *site, bool acceptsStrangers, Query query) {
@@ -441,7 +439,7 @@ static void abandon(Record **link) {
 HELPER Record *__ad_mpi_Request_free(const char *site, Handle *request) {
   lock();
   Record **link = findPending(*request);
-  if (*link)
+  if (link)
     abandon(link);
   int error = MPI_Request_free(request);
   unlock();

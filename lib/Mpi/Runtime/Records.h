@@ -83,6 +83,8 @@ typedef struct Parcel {
   struct Parcel *next;
   Handle request;
   int peer;
+  /// Whether its sender has lingered for it.
+  bool helped;
   long floats;
   Header header;
   double data[];
@@ -157,6 +159,8 @@ typedef struct Record {
   Handle request;
   pthread_t thread;
   uint64_t serial;
+  /// Its status, for the moment in which it is found complete.
+  const Status *outcome;
   /// The next pending call; afterwards, the next one of a `Completion`.
   struct Record *next;
   struct Record *completed;
