@@ -71,6 +71,8 @@ void relaxZeroGuards(func::FuncOp sweep, bool isAdjoint, SymbolTable &symbols);
 
 /// Gives loops a version without the tests for missing shadows.
 void hoistShadowChecks(ModuleOp module);
+/// Makes the loops that came from affine loops affine again.
+void raiseToAffine(ModuleOp module);
 
 } // namespace mlir::ad
 

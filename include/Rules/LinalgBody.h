@@ -39,6 +39,11 @@ bool isOneToOne(AffineMap map);
 /// in different orders: a matrix product or a convolution.
 bool isBilinear(linalg::LinalgOp op);
 
+/// Upstream's bufferization takes a tensor output that the body ignores for
+/// overwritten, even if some elements are never reached. This gives each such
+/// output a copy of its own, made before `op`.
+void protectOutputs(OpBuilder &b, linalg::LinalgOp op);
+
 /// The number of iterations of one loop of `op`. `sizeOf` gives the size of an
 /// operand's axis; among dynamic ones, the operand of least `cost` is asked.
 OpFoldResult

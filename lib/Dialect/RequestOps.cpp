@@ -268,9 +268,10 @@ LogicalResult RecordOp::verifySymbolUses(SymbolTableCollection &symbols) {
 static bool hasFloatShape(Type type) {
   if (auto vector = dyn_cast<VectorType>(type); vector && vector.isScalable())
     return false;
-  if (auto shaped = dyn_cast<ShapedType>(type))
-    return shaped.hasRank() && isa<FloatType>(shaped.getElementType());
-  return isa<FloatType>(type);
+  if (auto shaped = dyn_cast<ShapedType>(type); shaped && !shaped.hasRank())
+    return false;
+  Type element = getElementTypeOrSelf(type);
+  return isFloatLike(element) && !isa<VectorType>(element);
 }
 
 /// The type of the derivative of `result` by `argument`: the dimensions of
@@ -284,7 +285,11 @@ static Type getDerivativeType(Type result, Type argument) {
   if (auto memref = dyn_cast<MemRefType>(argument))
     return MemRefType::get(shape, element, MemRefLayoutAttrInterface(),
                            memref.getMemorySpace());
-  if (isa<TensorType>(argument) || isa<TensorType>(result))
+  if (isa<MemRefType>(result) && !isa<TensorType>(argument))
+    return MemRefType::get(shape, element);
+  // A vector cannot hold complex numbers.
+  if (isa<TensorType>(argument) || isa<TensorType>(result) ||
+      (isa<ComplexType>(element) && isa<VectorType>(result)))
     return RankedTensorType::get(shape, element);
   if (isa<VectorType>(argument) || isa<VectorType>(result))
     return VectorType::get(shape, element);
@@ -315,11 +320,11 @@ LogicalResult AutodiffOp::verifySymbolUses(SymbolTableCollection &symbols) {
   for (auto [i, type] : llvm::enumerate(request.callee.getResultTypes())) {
     if (!holdsFloats(type) && !holdsMemory(type))
       continue;
-    if (isMemoryType(type) || !hasFloatShape(type))
-      return emitOpError()
-             << "result #" << i << " of " << getCalleeAttr() << " has type "
-             << type << ", which is not a float, "
-             << "or a vector or tensor of floats; use 'ad.forward'";
+    if (!hasFloatShape(type) || isa<ComplexType>(getElementTypeOrSelf(type)))
+      return emitOpError() << "result #" << i << " of " << getCalleeAttr()
+                           << " has type " << type
+                           << ", which is not a real float, "
+                           << "or a ranked array of them; use 'ad.forward'";
     for (const Port &port : request.arguments)
       if (port.activity == Activity::Active)
         request.resultSlots.push_back(

@@ -6,11 +6,13 @@ mlir_ad_sources(
   GatherStencils.cpp
   GlobalShadows.cpp
   HoistShadowChecks.cpp
+  JacobianLoops.cpp
   Linearize.cpp
   LoopOrder.cpp
   MinimumCut.cpp
   Passes.cpp
   PlanTape.cpp
+  RaiseAffine.cpp
   Request.cpp
   ShadowMemory.cpp
   ShadowWindows.cpp

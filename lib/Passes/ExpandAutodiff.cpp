@@ -2,8 +2,13 @@
 //
 // The function runs once. Forward mode carries one direction per input float,
 // and reverse mode one per output float; the narrower of the two is used.
+// Where both would be wide, JacobianLoops.cpp takes over.
 
+#include "Autodiff.h"
 #include "Conversion/Structure.h"
+#include "Rules/Arrays.h"
+#include "Rules/MemRefUtils.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -17,6 +22,8 @@ using namespace mlir::ad;
 
 /// The widest request that the verifiers accept.
 static constexpr int64_t maxWidth = 1024;
+/// Each direction is a copy of the linear code, so more than this make a loop.
+static constexpr int64_t maxUnrolled = 8;
 
 static ArrayRef<int64_t> getShape(Type type) {
   auto shaped = dyn_cast<ShapedType>(type);
@@ -41,6 +48,82 @@ static SmallVector<int64_t> getPosition(int64_t number, Type type) {
              : delinearize(number, computeStrides(getShape(type)));
 }
 
+Value ad::createAutodiffShadow(ImplicitLocOpBuilder &builder, Value memory) {
+  auto index = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(builder, value);
+  };
+  auto type = cast<MemRefType>(memory.getType());
+  Value shadow;
+  if (type.getLayout().isIdentity()) {
+    shadow = memref::AllocOp::create(
+        builder, type, decomposeMixedValues(getSizes(builder, memory)).second);
+  } else {
+    auto layout = memref::ExtractStridedMetadataOp::create(builder, memory);
+    Value length = arith::AddIOp::create(builder, layout.getOffset(), index(1));
+    for (auto [size, stride] :
+         llvm::zip(layout.getSizes(), layout.getStrides())) {
+      Value steps = arith::SubIOp::create(builder, size, index(1));
+      Value reach = arith::MulIOp::create(builder, steps, stride);
+      length = arith::AddIOp::create(
+          builder, length, arith::MaxSIOp::create(builder, reach, index(0)));
+    }
+    auto flat =
+        MemRefType::get({ShapedType::kDynamic}, type.getElementType(),
+                        MemRefLayoutAttrInterface(), type.getMemorySpace());
+    shadow = memref::ReinterpretCastOp::create(
+        builder, type, memref::AllocOp::create(builder, flat, length),
+        layout.getConstifiedMixedOffset(), layout.getConstifiedMixedSizes(),
+        layout.getConstifiedMixedStrides());
+  }
+  fillWithZeros(builder, shadow);
+  return shadow;
+}
+
+void ad::freeAutodiffShadow(ImplicitLocOpBuilder &builder, Value shadow) {
+  auto view = shadow.getDefiningOp<memref::ReinterpretCastOp>();
+  memref::DeallocOp::create(builder, view ? view.getSource() : shadow);
+}
+
+Value ad::convertFloat(ImplicitLocOpBuilder &builder, Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  // Formats of one width, such as f16 and bf16, meet in a wider one.
+  unsigned width = type.getIntOrFloatBitWidth();
+  if (value.getType().getIntOrFloatBitWidth() == width)
+    value = arith::ExtFOp::create(builder, builder.getF64Type(), value);
+  if (value.getType().getIntOrFloatBitWidth() < width)
+    return arith::ExtFOp::create(builder, type, value);
+  return arith::TruncFOp::create(builder, type, value);
+}
+
+namespace {
+/// Which modes the custom rules that a function reaches allow.
+struct Modes {
+  bool forward = true, reverse = true;
+  /// A reverse rule may free what its tape holds, so it runs once per tape.
+  bool hasRules = false;
+};
+} // namespace
+
+static Modes findModes(Operation *callee) {
+  Modes modes;
+  llvm::SetVector<Operation *> reached;
+  reached.insert(callee);
+  for (size_t i = 0; i < reached.size(); ++i) {
+    Operation *function = reached[i];
+    bool forward = function->hasAttr(attr::forwardRule);
+    bool reverse = function->hasAttr(attr::reverseRule);
+    if (forward || reverse)
+      modes = {modes.forward && forward, modes.reverse && reverse, true};
+    else if (!function->hasAttr(attr::inactive))
+      function->walk([&](CallOpInterface call) {
+        if (Operation *next = call.resolveCallable())
+          reached.insert(next);
+      });
+  }
+  return modes;
+}
+
 namespace {
 class Expander {
 public:
@@ -53,12 +136,10 @@ private:
   void expandReverse(int64_t width);
 
   Value createUnit(Type type, int64_t number);
-  Value createShadow(Value memory);
   Value extractFloat(Value value, ArrayRef<int64_t> position, Type type);
   Value assemble(Type type, ArrayRef<Value> floats);
   Value stackRows(Type type, Type resultType, Value argument, ValueRange rows);
   Value createEmpty(ShapedType type, Value argument);
-  void forEachIndex(Value memory, function_ref<void(ValueRange)> body);
 
   Value index(int64_t value) {
     return arith::ConstantIndexOp::create(builder, value);
@@ -70,11 +151,13 @@ private:
 
   SmallVector<Activity> getResultActivities(Activity differentiated) const {
     return llvm::map_to_vector(allResultTypes, [&](Type type) {
-      return isFloatLike(type) ? differentiated : Activity::ConstNoNeed;
+      return isFloatLike(type) && !resultTypes.empty() ? differentiated
+                                                       : Activity::ConstNoNeed;
     });
   }
 
   AutodiffOp op;
+  FunctionOpInterface callee;
   ImplicitLocOpBuilder builder;
   SmallVector<Activity> activities;
   SmallVector<Value> activeInputs;
@@ -85,7 +168,7 @@ private:
 } // namespace
 
 Expander::Expander(AutodiffOp op, FunctionOpInterface callee)
-    : op(op), builder(op.getLoc(), op),
+    : op(op), callee(callee), builder(op.getLoc(), op),
       activities(getActivities(op.getArgActivities())),
       allResultTypes(callee.getResultTypes()),
       resultTypes(llvm::make_filter_range(allResultTypes, isFloatLike)) {
@@ -106,21 +189,6 @@ Value Expander::createUnit(Type type, int64_t number) {
                       : cast<TypedAttr>(floats.front()));
 }
 
-void Expander::forEachIndex(Value memory, function_ref<void(ValueRange)> body) {
-  SmallVector<Value> sizes;
-  for (size_t i = 0; i < getShape(memory.getType()).size(); ++i)
-    sizes.push_back(memref::DimOp::create(builder, memory, i));
-  OpBuilder::InsertionGuard guard(builder);
-  Value zero = index(0), one = index(1);
-  SmallVector<Value> counters;
-  for (Value size : sizes) {
-    auto loop = scf::ForOp::create(builder, zero, size, one);
-    counters.push_back(loop.getInductionVar());
-    builder.setInsertionPointToStart(loop.getBody());
-  }
-  body(counters);
-}
-
 /// An uninitialised memref or tensor whose last sizes are those of `argument`.
 Value Expander::createEmpty(ShapedType type, Value argument) {
   SmallVector<Value> sizes;
@@ -137,37 +205,6 @@ Value Expander::createEmpty(ShapedType type, Value argument) {
   return tensor::EmptyOp::create(builder, type, sizes);
 }
 
-/// A zeroed buffer with the type and the strides of `memory`.
-Value Expander::createShadow(Value memory) {
-  auto type = cast<MemRefType>(memory.getType());
-  Value shadow;
-  if (type.getLayout().isIdentity()) {
-    shadow = createEmpty(type, memory);
-  } else {
-    auto layout = memref::ExtractStridedMetadataOp::create(builder, memory);
-    Value length = arith::AddIOp::create(builder, layout.getOffset(), index(1));
-    for (auto [size, stride] :
-         llvm::zip(layout.getSizes(), layout.getStrides())) {
-      Value steps = arith::SubIOp::create(builder, size, index(1));
-      Value reach = arith::MulIOp::create(builder, steps, stride);
-      length = arith::AddIOp::create(
-          builder, length, arith::MaxSIOp::create(builder, reach, index(0)));
-    }
-    auto flat =
-        MemRefType::get({ShapedType::kDynamic}, type.getElementType(),
-                        MemRefLayoutAttrInterface(), type.getMemorySpace());
-    shadow = memref::ReinterpretCastOp::create(
-        builder, type, memref::AllocOp::create(builder, flat, length),
-        layout.getConstifiedMixedOffset(), layout.getConstifiedMixedSizes(),
-        layout.getConstifiedMixedStrides());
-  }
-  Value zero = createUnit(type.getElementType(), -1);
-  forEachIndex(shadow, [&](ValueRange at) {
-    memref::StoreOp::create(builder, zero, shadow, at);
-  });
-  return shadow;
-}
-
 /// The float of `value` at `position`, converted to `type`.
 Value Expander::extractFloat(Value value, ArrayRef<int64_t> position,
                              Type type) {
@@ -175,15 +212,7 @@ Value Expander::extractFloat(Value value, ArrayRef<int64_t> position,
     value = vector::ExtractOp::create(builder, value, position);
   else if (isa<TensorType>(value.getType()))
     value = tensor::ExtractOp::create(builder, value, indices(position));
-  if (value.getType() == type)
-    return value;
-  // Formats of one width, such as f16 and bf16, meet in a wider one.
-  unsigned width = type.getIntOrFloatBitWidth();
-  if (value.getType().getIntOrFloatBitWidth() == width)
-    value = arith::ExtFOp::create(builder, builder.getF64Type(), value);
-  if (value.getType().getIntOrFloatBitWidth() < width)
-    return arith::ExtFOp::create(builder, type, value);
-  return arith::TruncFOp::create(builder, type, value);
+  return convertFloat(builder, value, type);
 }
 
 Value Expander::assemble(Type type, ArrayRef<Value> floats) {
@@ -214,14 +243,13 @@ Value Expander::stackRows(Type type, Type resultType, Value argument,
   for (auto [number, row] : llvm::enumerate(rows)) {
     SmallVector<int64_t> position = getPosition(number, resultType);
     if (isa<MemRefType>(type)) {
-      forEachIndex(row, [&](ValueRange at) {
+      forEachElement(builder, row, [&](ValueRange at) {
         SmallVector<Value> target = indices(position);
         llvm::append_range(target, at);
         memref::StoreOp::create(
             builder, memref::LoadOp::create(builder, row, at), whole, target);
       });
-      auto view = row.getDefiningOp<memref::ReinterpretCastOp>();
-      memref::DeallocOp::create(builder, view ? view.getSource() : row);
+      freeAutodiffShadow(builder, row);
       continue;
     }
     size_t rank = getShape(type).size();
@@ -251,7 +279,8 @@ void Expander::expandReverse(int64_t width) {
     }
     activity = Activity::Dup;
     for (int64_t lane = 0; lane < width; ++lane)
-      gradients.back().push_back(operands.emplace_back(createShadow(input)));
+      gradients.back().push_back(
+          operands.emplace_back(createAutodiffShadow(builder, input)));
   }
   int64_t first = 0;
   for (Type type : resultTypes) {
@@ -329,29 +358,45 @@ void Expander::expandForward(int64_t width) {
 }
 
 LogicalResult Expander::run() {
+  Modes modes = findModes(callee);
+  // Memrefs and complex numbers get their derivatives as adjoints.
+  bool takesColumns = true;
   int64_t inputs = 0, outputs = 0;
   for (Value input : activeInputs) {
     auto memref = dyn_cast<MemRefType>(input.getType());
     if (memref && !memref.isStrided())
       return op.emitOpError() << "cannot make a shadow of " << memref
                               << ", which is not strided; use 'ad.reverse'";
-    inputs += memref ? maxWidth + 1 : countFloats(input.getType());
+    takesColumns &= !memref && isa<FloatType>(getElementTypeOrSelf(input));
+    inputs += countFloats(input.getType());
   }
-  for (Type type : resultTypes)
-    outputs += countFloats(type);
+  for (Type type : allResultTypes)
+    if (holdsNumbers(type))
+      outputs += isMemoryType(type) ? maxWidth + 1 : countFloats(type);
+  bool byColumns = takesColumns && inputs <= maxWidth && modes.forward &&
+                   (inputs <= outputs || !modes.reverse);
 
   // Tangents of any size serve as they are if they have the derivative's type.
-  bool hasPlainColumns = activeInputs.size() == 1 && inputs == 1 &&
+  bool hasPlainColumns = byColumns && activeInputs.size() == 1 && inputs == 1 &&
+                         resultTypes.size() == op.getNumResults() &&
                          llvm::equal(resultTypes, op.getResultTypes());
-  if (outputs > maxWidth && !hasPlainColumns)
-    return op.emitOpError() << "needs the results of " << op.getCalleeAttr()
-                            << " to hold a fixed number of floats, at most "
-                            << maxWidth << "; use 'ad.forward' or 'ad.reverse'";
-  if (resultTypes.empty()) {
+  bool unrolls =
+      outputs <= maxWidth &&
+      (modes.hasRules || (byColumns ? inputs : outputs) <= maxUnrolled);
+  if (op.getNumResults() == 0) {
     // Only the side effects are left, and they need no shadows.
     activities.assign(activities.size(), Activity::Const);
+    resultTypes.clear();
     expandForward(1);
-  } else if (inputs <= outputs) {
+  } else if (!unrolls && !hasPlainColumns) {
+    if (modes.hasRules)
+      return op.emitOpError()
+             << "needs the results of " << op.getCalleeAttr()
+             << ", which reaches a custom rule, to be values of a fixed number "
+             << "of floats, at most " << maxWidth
+             << "; use 'ad.forward' or 'ad.reverse'";
+    derivatives = buildJacobianLoops(op, callee, byColumns);
+  } else if (byColumns) {
     expandForward(std::max<int64_t>(inputs, 1));
   } else {
     expandReverse(std::max<int64_t>(outputs, 1));

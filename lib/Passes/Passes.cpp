@@ -73,8 +73,10 @@ static LogicalResult differentiate(ModuleOp module, bool tapeEverything) {
           "remove those that start with 'ad.'");
   }
   hoistShadowChecks(module);
-  return failure(failed(lowerParallelism(module)) ||
-                 failed(lowerADOps(module)));
+  if (failed(lowerParallelism(module)))
+    return failure();
+  raiseToAffine(module);
+  return lowerADOps(module);
 }
 
 namespace {

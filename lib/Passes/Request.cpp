@@ -158,6 +158,8 @@ void ad::eraseUnusedFunctions(ModuleOp module) {
       };
       if (auto call = dyn_cast<func::CallOp>(op))
         keep(call.getCalleeAttr());
+      else if (isRequest(op))
+        keep(op->getAttrOfType<FlatSymbolRefAttr>("callee"));
       for (NamedAttribute named : op->getDiscardableAttrs())
         if (auto symbol = dyn_cast<FlatSymbolRefAttr>(named.getValue()))
           keep(symbol);

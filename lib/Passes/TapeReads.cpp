@@ -51,6 +51,30 @@ static void allowReciprocal(Operation *op) {
                             LLVM::FastmathFlags::arcp);
 }
 
+using LoopBounds = std::array<Value, 3>;
+
+static Value negate(ImplicitLocOpBuilder &b, Value index) {
+  return b.createOrFold<arith::SubIOp>(arith::ConstantIndexOp::create(b, 0),
+                                       index);
+}
+
+/// Bounds that stay affine if the primal's are. Backwards, the loop counts the
+/// negative of the primal's counter, so a minimum just turns into a maximum.
+static LoopBounds buildAffineRange(ImplicitLocOpBuilder &b, Value lower,
+                                   Value upper, Value step, bool reversed) {
+  if (!reversed)
+    return {lower, upper, step};
+  Value one = arith::ConstantIndexOp::create(b, 1);
+  Value last = b.createOrFold<arith::SubIOp>(upper, one);
+  if (!matchPattern(step, m_One())) {
+    Value steps = b.createOrFold<arith::FloorDivSIOp>(
+        b.createOrFold<arith::SubIOp>(last, lower), step);
+    last = b.createOrFold<arith::AddIOp>(
+        lower, b.createOrFold<arith::MulIOp>(steps, step));
+  }
+  return {negate(b, last), b.createOrFold<arith::SubIOp>(one, lower), step};
+}
+
 namespace {
 class ReadEmitter {
 public:
@@ -215,11 +239,11 @@ private:
     bool reversed = replay.getReversed() &&
                     !(counted && iterationsCommute(replay, counted, plan));
     SmallVector<Value> inits(replay.getInits());
-    Value count, lower, step;
+    Value count, lower, upper, step;
     if (counted) {
       lower = get(counted.getLowerBound());
       step = get(counted.getStep());
-      Value upper = get(counted.getUpperBound());
+      upper = get(counted.getUpperBound());
       b.setInsertionPoint(replay);
       count = buildTripCount(b, lower, upper, step);
     } else {
@@ -233,14 +257,28 @@ private:
     b.setInsertionPoint(replay);
     Value one = arith::ConstantIntOp::create(b, 1, 64);
     Value last = arith::SubIOp::create(b, count, one, noSignedWrap);
-    auto loop = scf::ForOp::create(
-        b, arith::ConstantIntOp::create(b, 0, 64), count, one, inits,
-        [](OpBuilder &, Location, Value, ValueRange) {});
+    bool isAffine =
+        counted && primal->hasAttr(attr::affine) && step.getType().isIndex();
+    auto [from, to, stride] =
+        isAffine
+            ? buildAffineRange(b, lower, upper, step, reversed)
+            : LoopBounds{arith::ConstantIntOp::create(b, 0, 64), count, one};
+    auto loop =
+        scf::ForOp::create(b, from, to, stride, inits,
+                           [](OpBuilder &, Location, Value, ValueRange) {});
     inheritLoopKind(primal, loop);
     b.setInsertionPointToEnd(loop.getBody());
     Value position;
     SmallVector<Value, 2> links;
-    if (counted) {
+    if (isAffine) {
+      Value counter = loop.getInductionVar();
+      if (reversed)
+        counter = negate(b, counter);
+      values.map(counted.getInductionVar(), counter);
+      Value offset = b.createOrFold<arith::SubIOp>(counter, lower);
+      position = castInteger(b, b.createOrFold<arith::DivUIOp>(offset, step),
+                             count.getType());
+    } else if (counted) {
       position = loop.getInductionVar();
       if (reversed)
         position = arith::SubIOp::create(b, last, position, noSignedWrap);

@@ -2,6 +2,7 @@
 
 #include "ArrayRules.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -170,6 +171,8 @@ Sizes ad::getLinearSizes(TransposeBuilder &b, Value operand) {
     return getAsIndexOpFoldResult(b.getContext(), type.getShape());
   if (auto empty = operand.getDefiningOp<tensor::EmptyOp>())
     return getPrimalSizes(b, empty.getMixedSizes());
+  if (auto copy = operand.getDefiningOp<bufferization::AllocTensorOp>())
+    return getLinearSizes(b, copy.getCopy());
   if (auto update = operand.getDefiningOp<DestinationStyleOpInterface>())
     return getLinearSizes(
         b, update.getTiedOpOperand(cast<OpResult>(operand))->get());

@@ -3,6 +3,7 @@
 #include "Rules/LinalgBody.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -127,6 +128,20 @@ bool ad::isBilinear(linalg::LinalgOp op) {
          !isOneToOne(maps[2]) &&
          llvm::all_of(op->getOperandTypes(),
                       llvm::IsaPred<RankedTensorType, MemRefType>);
+}
+
+void ad::protectOutputs(OpBuilder &b, linalg::LinalgOp op) {
+  using bufferization::AllocTensorOp;
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(op);
+  for (OpOperand &out : op.getDpsInitsMutable()) {
+    auto type = dyn_cast<RankedTensorType>(out.get().getType());
+    if (type && !op.getMatchingIndexingMap(&out).isPermutation() &&
+        !op.payloadUsesValueFromOperand(&out) &&
+        !(out.get().getDefiningOp<AllocTensorOp>() && out.get().hasOneUse()))
+      out.set(
+          AllocTensorOp::create(b, op.getLoc(), type, ValueRange(), out.get()));
+  }
 }
 
 OpFoldResult

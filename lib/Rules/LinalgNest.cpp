@@ -192,6 +192,10 @@ SmallVector<Value> Nest::build(ArrayRef<Output> outputs, bool isLinear) {
           value = mapping.lookupOrDefault(value);
         linalg::YieldOp::create(inside, loc, yielded);
       });
+  std::optional<LinearScope> scope;
+  if (isLinear)
+    scope.emplace(b);
+  protectOutputs(b, op);
   return finish(op);
 }
 

@@ -113,6 +113,7 @@ private:
     return op.getMatchingIndexingMap(&op->getOpOperand(i));
   }
   Type elementOf(unsigned i) { return getElementTypeOrSelf(op->getOperand(i)); }
+  bool isInactiveReduction(unsigned i);
   bool isActiveOutput(unsigned i);
   unsigned findTwin(unsigned i);
 
@@ -149,8 +150,16 @@ private:
 };
 } // namespace
 
+/// Whether the op reduces into a buffer with a shadow, but reads it as a
+/// constant, as it does in an inactive function. That only clears the shadow.
+bool StructuredRule::isInactiveReduction(unsigned i) {
+  Value old = usedArgument(op, op->getOpOperand(i));
+  return nest.isOnBuffers() && isFloatLike(elementOf(i)) && old &&
+         !b.isActive(old) && updates[i - inputs].kind != Kind::Write;
+}
+
 bool StructuredRule::isActiveOutput(unsigned i) {
-  if (!isFloatLike(elementOf(i)))
+  if (!isFloatLike(elementOf(i)) || isInactiveReduction(i))
     return false;
   return nest.isOnBuffers() ? b.hasShadow(op->getOperand(i))
                             : b.isActive(op->getResult(i - inputs));
@@ -413,10 +422,13 @@ LogicalResult StructuredRule::run() {
   }
   SmallVector<SmallVector<Value>> results;
   for (unsigned lane : llvm::seq(width)) {
-    if (!isProduct)
-      results.push_back(buildTangents(lane));
-    else if (isActiveOutput(2))
+    if (isProduct && isActiveOutput(2))
       results.push_back({buildProducts(lane)});
+    else
+      results.push_back(buildTangents(lane));
+    for (unsigned i : llvm::seq(inputs, op->getNumOperands()))
+      if (isInactiveReduction(i) && given.get(i, lane))
+        nest.clear(derivative(i, lane));
     finishShadows(lane);
   }
   if (!primal)

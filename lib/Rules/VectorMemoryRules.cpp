@@ -174,7 +174,8 @@ private:
     else if (isa<MaskedLoadOp, MaskedStoreOp>(op))
       made = MaskedStoreOp::create(b, array, indices, mask, value);
     else
-      made = CompressStoreOp::create(b, array, indices, mask, value);
+      made = CompressStoreOp::create(b, array, indices, mask, value,
+                                     IntegerAttr());
     return result ? made->getResult(0) : array;
   }
 

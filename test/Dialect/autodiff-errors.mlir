@@ -1,8 +1,8 @@
 // RUN: ad-opt %s --ad-differentiate --split-input-file --verify-diagnostics
 
-func.func private @f(tensor<?xf64>) -> tensor<?xf64>
+func.func private @f(tensor<?xf64>) -> tensor<?xf64> attributes {ad.forward_rule = @rule}
 func.func @request(%x: tensor<?xf64>) -> tensor<?x?xf64> {
-  // expected-error @below {{needs the results of @f to hold a fixed number of floats, at most 1024; use 'ad.forward' or 'ad.reverse'}}
+  // expected-error @below {{needs the results of @f, which reaches a custom rule, to be values of a fixed number of floats, at most 1024; use 'ad.forward' or 'ad.reverse'}}
   %d = ad.autodiff @f(%x) [active] : (tensor<?xf64>) -> tensor<?x?xf64>
   return %d : tensor<?x?xf64>
 }

@@ -198,9 +198,9 @@ func.func @request(%p: !llvm.ptr) {
 
 // -----
 
-func.func private @f(f64) -> memref<?xf64>
+func.func private @f(f64) -> complex<f64>
 func.func @request(%x: f64) {
-  // expected-error @below {{result #0 of @f has type 'memref<?xf64>', which is not a float, or a vector or tensor of floats}}
+  // expected-error @below {{result #0 of @f has type 'complex<f64>', which is not a real float, or a ranked array of them}}
   %d = ad.autodiff @f(%x) [active] : (f64) -> f64
   return
 }

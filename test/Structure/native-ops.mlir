@@ -1,6 +1,6 @@
 // Each of upstream's structured ops reduces to the three that later stages know.
 // RUN: ad-opt %s --ad-structure -o %t.mlir
-// RUN: not grep -E "affine|index_switch|execute_region|alloca_scope|unsigned| cf\." %t.mlir
+// RUN: not grep -E "affine\.|index_switch|execute_region|alloca_scope|unsigned| cf\." %t.mlir
 // RUN: ad-opt %t.mlir --emit-llvm | lli | FileCheck %s
 
 llvm.func @printf(!llvm.ptr, ...) -> i32

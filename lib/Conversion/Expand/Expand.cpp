@@ -11,6 +11,17 @@ using namespace mlir;
 using namespace mlir::ad;
 using namespace mlir::ad::expand;
 
+SmallVector<Value> expand::inlineBlock(OpBuilder &b, Block &block,
+                                       ValueRange arguments) {
+  IRMapping mapping;
+  mapping.map(block.getArguments(), arguments);
+  for (Operation &op : block.without_terminator())
+    b.clone(op, mapping);
+  return llvm::map_to_vector(
+      block.getTerminator()->getOperands(),
+      [&](Value value) { return mapping.lookupOrDefault(value); });
+}
+
 static bool usesArrays(Operation *op) {
   auto isArray = llvm::IsaPred<TensorType, VectorType>;
   return llvm::any_of(op->getOperandTypes(), isArray) ||
@@ -71,8 +82,8 @@ void ad::expandForRules(ArrayRef<func::FuncOp> functions) {
   DenseMap<StringRef, Operation *> byName;
   for (func::FuncOp function : functions)
     byName[function.getSymName()] = function;
-  // Calls are only read, and only before an expansion may move them.
   for (func::FuncOp function : functions) {
+    // Expansions move calls, so these are found anew for each function.
     Callers callers;
     bool hasStructuredOps =
         function

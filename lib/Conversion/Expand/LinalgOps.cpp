@@ -2,10 +2,12 @@
 // whose derivative is not a structured op.
 
 #include "Dialect/AD.h"
+#include "Dialect/StageAttributes.h"
 #include "Rules/LinalgBody.h"
 #include "Steps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -187,6 +189,26 @@ static Replacement expandToLoops(ImplicitLocOpBuilder &b, LinalgOp op) {
       });
 }
 
+/// The first and the last offset of a view, if its type fixes them and they
+/// count from the start of the buffer that it views.
+static std::optional<std::pair<int64_t, int64_t>> getExtent(Value view) {
+  for (Operation *op = view.getDefiningOp(); op && op->getNumOperands();
+       op = op->getOperand(0).getDefiningOp())
+    if (isa<memref::ViewOp>(op))
+      return std::nullopt;
+  auto type = dyn_cast<MemRefType>(view.getType());
+  SmallVector<int64_t> strides;
+  int64_t first = 0;
+  if (!type || !type.hasStaticShape() ||
+      failed(type.getStridesAndOffset(strides, first)) || first < 0 ||
+      llvm::any_of(strides, [](int64_t stride) { return stride < 0; }))
+    return std::nullopt;
+  int64_t last = first;
+  for (auto [size, stride] : llvm::zip(type.getShape(), strides))
+    last += (size - 1) * stride;
+  return std::pair(first, last);
+}
+
 /// Whether the code shows two buffers to be parts of one, and does not show
 /// that they are apart. `sameIsFine` says that they may be the very same view.
 static bool mayOverlap(Value left, Value right, bool sameIsFine,
@@ -196,6 +218,9 @@ static bool mayOverlap(Value left, Value right, bool sameIsFine,
     return !sameIsFine;
   Value first = getViewedBuffer(left), second = getViewedBuffer(right);
   if (first == second) {
+    auto near = getExtent(left), far = getExtent(right);
+    if (near && far && (near->second < far->first || far->second < near->first))
+      return false;
     auto mine = left.getDefiningOp<memref::SubViewOp>();
     auto theirs = right.getDefiningOp<memref::SubViewOp>();
     if (!mine || !theirs || mine.getSource() != theirs.getSource())
@@ -236,6 +261,43 @@ static bool mayRace(LinalgOp op, const Callers &callers) {
   return false;
 }
 
+/// Whether the ops of a block may run even where the program would skip them.
+static bool isArithmetic(Block &block) {
+  return llvm::all_of(block.without_terminator(), [](Operation &op) {
+    return op.getNumRegions() == 0 && isPure(&op) &&
+           !isa<tensor::ExtractOp>(op);
+  });
+}
+
+/// Inlines the calls and branches of a body that hold only arithmetic.
+static void flattenBody(LinalgOp op) {
+  op.getBlock()->walk([](Operation *inner) {
+    ImplicitLocOpBuilder b(inner->getLoc(), inner);
+    SmallVector<Value> results;
+    if (auto call = dyn_cast<func::CallOp>(inner)) {
+      auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
+          call, call.getCalleeAttr());
+      if (!callee || !callee->hasAttr(attr::generated) ||
+          callee->hasAttr(attr::inactive) || !isArithmetic(callee.front()))
+        return;
+      results = inlineBlock(b, callee.front(), call.getOperands());
+    } else if (auto branch = dyn_cast<scf::IfOp>(inner);
+               branch && branch.elseBlock() &&
+               isArithmetic(*branch.thenBlock()) &&
+               isArithmetic(*branch.elseBlock())) {
+      results = inlineBlock(b, *branch.thenBlock(), {});
+      for (auto [result, other] :
+           llvm::zip(results, inlineBlock(b, *branch.elseBlock(), {})))
+        result =
+            arith::SelectOp::create(b, branch.getCondition(), result, other);
+    } else {
+      return;
+    }
+    inner->replaceAllUsesWith(results);
+    inner->erase();
+  });
+}
+
 Replacement expand::expandLinalgOp(ImplicitLocOpBuilder &b, Operation *op,
                                    Purpose purpose, const Callers &callers) {
   bool forLowering = purpose == Purpose::Lowering;
@@ -249,8 +311,13 @@ Replacement expand::expandLinalgOp(ImplicitLocOpBuilder &b, Operation *op,
   if (auto unpack = dyn_cast<linalg::UnPackOp>(op); unpack && forLowering)
     return expandUnPack(b, unpack);
   auto structured = dyn_cast<LinalgOp>(op);
-  if (structured && !forLowering &&
-      (!classifyUpdates(structured) || mayRace(structured, callers)))
-    return expandToLoops(b, structured);
+  if (!structured)
+    return std::nullopt;
+  if (!forLowering) {
+    flattenBody(structured);
+    if (!classifyUpdates(structured) || mayRace(structured, callers))
+      return expandToLoops(b, structured);
+  }
+  protectOutputs(b, structured);
   return std::nullopt;
 }

@@ -35,8 +35,9 @@ Replacement expandVectorOp(ImplicitLocOpBuilder &b, Operation *op,
 Value buildElements(ImplicitLocOpBuilder &b, Value init,
                     function_ref<Value(ValueRange indices)> element);
 
-/// An uninitialised tensor of `type`.
-Value createEmpty(ImplicitLocOpBuilder &b, Type type, ValueRange dynamicSizes);
+/// Copies the ops of `block` to the builder's position, and gives its results.
+SmallVector<Value> inlineBlock(OpBuilder &b, Block &block,
+                               ValueRange arguments);
 
 } // namespace mlir::ad::expand
 

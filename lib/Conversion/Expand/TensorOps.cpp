@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -16,11 +17,6 @@ using namespace mlir::ad;
 using namespace mlir::ad::expand;
 using MaterializeOp = bufferization::MaterializeInDestinationOp;
 
-Value expand::createEmpty(ImplicitLocOpBuilder &b, Type type,
-                          ValueRange dynamicSizes) {
-  return tensor::EmptyOp::create(b, type, dynamicSizes);
-}
-
 /// An uninitialised tensor of `type`, for sizes that `type` may know better.
 static Value createWithSizes(ImplicitLocOpBuilder &b, RankedTensorType type,
                              ArrayRef<OpFoldResult> sizes) {
@@ -28,20 +24,19 @@ static Value createWithSizes(ImplicitLocOpBuilder &b, RankedTensorType type,
   for (auto [axis, size] : llvm::enumerate(sizes))
     if (type.isDynamicDim(axis))
       dynamic.push_back(asIndex(b, size));
-  return createEmpty(b, type, dynamic);
+  return tensor::EmptyOp::create(b, type, dynamic);
 }
 
-/// Computes each element of `init` by the body of a `generate` or a `pad`.
-static Value buildFromBody(ImplicitLocOpBuilder &b, Value init, Block &body) {
-  return buildElements(b, init, [&](ValueRange indices) {
-    IRMapping mapping;
-    mapping.map(body.getArguments(), indices);
-    for (Operation &step : body.without_terminator())
-      b.clone(step, mapping);
-    return mapping.lookupOrDefault(body.getTerminator()->getOperand(0));
-  });
+static Replacement expandGenerate(ImplicitLocOpBuilder &b,
+                                  tensor::GenerateOp op) {
+  Value empty =
+      tensor::EmptyOp::create(b, op.getType(), op.getDynamicExtents());
+  return replaceWith(buildElements(b, empty, [&](ValueRange at) {
+    return inlineBlock(b, op.getBody().front(), at).front();
+  }));
 }
 
+/// A body that computes its value only runs on the border.
 static Replacement expandPad(ImplicitLocOpBuilder &b, tensor::PadOp op) {
   if (op.getConstantPaddingValue() && op.getBody()->getOperations().size() <= 2)
     return std::nullopt;
@@ -51,11 +46,26 @@ static Replacement expandPad(ImplicitLocOpBuilder &b, tensor::PadOp op) {
     outer.push_back(b.createOrFold<arith::AddIOp>(
         b.createOrFold<arith::AddIOp>(asIndex(b, size), asIndex(b, low)),
         asIndex(b, high)));
-  Value border = buildFromBody(b, createWithSizes(b, op.getResultType(), outer),
-                               *op.getBody());
-  return replaceWith({tensor::InsertSliceOp::create(
-      b, op.getSource(), border, op.getMixedLowPad(), inner,
-      Sizes(inner.size(), b.getIndexAttr(1)))});
+  auto pick = [&](ValueRange at) -> Value {
+    SmallVector<Value> from;
+    Value isInside = arith::ConstantIntOp::create(b, 1, 1);
+    for (auto [index, low, size] : llvm::zip(at, op.getMixedLowPad(), inner)) {
+      from.push_back(arith::SubIOp::create(b, index, asIndex(b, low)));
+      Value fits = arith::CmpIOp::create(b, arith::CmpIPredicate::ult,
+                                         from.back(), asIndex(b, size));
+      isInside = arith::AndIOp::create(b, isInside, fits);
+    }
+    auto choice = scf::IfOp::create(b, op.getResultType().getElementType(),
+                                    isInside, true);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToEnd(choice.thenBlock());
+    scf::YieldOp::create(b, readElement(b, op.getSource(), from));
+    b.setInsertionPointToEnd(choice.elseBlock());
+    scf::YieldOp::create(b, inlineBlock(b, *op.getBody(), at));
+    return choice.getResult(0);
+  };
+  return replaceWith(
+      buildElements(b, createWithSizes(b, op.getResultType(), outer), pick));
 }
 
 /// Where the element `at` of the packed side of a gather or a scatter lies in
@@ -169,6 +179,15 @@ static Replacement expandElementwise(ImplicitLocOpBuilder &b, Operation *op) {
   return replaceWith(generic.getResults());
 }
 
+/// Lifting control flow leaves poison, which has no buffer.
+static Replacement expandPoison(ImplicitLocOpBuilder &b, ub::PoisonOp op) {
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  if (!type)
+    return std::nullopt;
+  return replaceWith(
+      createWithSizes(b, type, Sizes(type.getRank(), b.getIndexAttr(0))));
+}
+
 static Replacement expandPowi(ImplicitLocOpBuilder &b, complex::PowiOp op) {
   Type part = cast<ComplexType>(op.getType()).getElementType();
   Value real = arith::SIToFPOp::create(b, part, op.getRhs());
@@ -270,23 +289,24 @@ Replacement expand::expandTensorOp(ImplicitLocOpBuilder &b, Operation *op,
     return expandGather(b, gather);
   if (auto scatter = dyn_cast<tensor::ScatterOp>(op))
     return expandScatter(b, scatter);
-  if (purpose == Purpose::Lowering) {
-    auto power = dyn_cast<complex::PowiOp>(op);
-    return power ? expandPowi(b, power) : std::nullopt;
-  }
+  if (auto poison = dyn_cast<ub::PoisonOp>(op))
+    return expandPoison(b, poison);
+  if (auto pad = dyn_cast<tensor::PadOp>(op))
+    return expandPad(b, pad);
   if (auto select = dyn_cast<arith::SelectOp>(op);
       select && hasDynamicSizes(select.getType()) &&
       select.getCondition().getType().isInteger(1))
     return expandSelect(b, select);
+  if (purpose == Purpose::Lowering) {
+    auto power = dyn_cast<complex::PowiOp>(op);
+    return power ? expandPowi(b, power) : std::nullopt;
+  }
   if (needsScalarRule(op))
     return expandElementwise(b, op);
   return TypeSwitch<Operation *, Replacement>(op)
       .Case([&](tensor::GenerateOp generate) {
-        return replaceWith(buildFromBody(
-            b, createEmpty(b, generate.getType(), generate.getDynamicExtents()),
-            generate.getBody().front()));
+        return expandGenerate(b, generate);
       })
-      .Case([&](tensor::PadOp pad) { return expandPad(b, pad); })
       .Case([&](bufferization::ToTensorOp view) {
         revealDestinations(b, view);
         return expandToTensor(b, view);

@@ -3,6 +3,7 @@
 // Upstream's deallocation assumes that it manages every buffer. Here it must
 // leave alone the memrefs that the program allocates, frees and returns itself.
 
+#include "Conversion/Expand.h"
 #include "Steps.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
@@ -128,12 +129,15 @@ static LogicalResult deallocate(ModuleOp module, Survey &before) {
 
 LogicalResult mlir::ad::bufferizeTensors(ModuleOp module, PipelineRunner run) {
   OpPassManager prepare(ModuleOp::getOperationName());
+  // This goes first: canonicalization makes selects of tensors whose sizes
+  // differ, which it would take for elementwise ops.
+  prepare.addPass(createConvertElementwiseToLinalgPass());
   // Bufferization rejects an `scf.execute_region` with several yields.
   prepare.addPass(createCanonicalizerPass());
-  prepare.addPass(createConvertElementwiseToLinalgPass());
   prepare.addPass(memref::createExpandReallocPass());
   if (failed(run(prepare)) || failed(liftBranches(module)))
     return failure();
+  expandForLowering(module);
 
   Survey before = survey(module);
   module.walk([](Operation *op) {

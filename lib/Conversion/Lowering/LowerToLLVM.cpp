@@ -3,6 +3,7 @@
 
 #include "Conversion/Expand.h"
 #include "Emitter.h"
+#include "Rules/Arrays.h"
 #include "Runtime.h"
 #include "Steps.h"
 
@@ -114,6 +115,40 @@ static LogicalResult expandStridedCopies(ModuleOp module) {
     return success();
   });
   return failure(result.wasInterrupted());
+}
+
+/// Upstream derives the sizes of an expansion from those of its source, and
+/// crashes if an axis splits into several of dynamic size.
+static void expandDynamicReshapes(ModuleOp module) {
+  module.walk([](memref::ExpandShapeOp op) {
+    MemRefType type = op.getResultType();
+    if (type.getNumDynamicDims() < 2 || !type.isStrided())
+      return;
+    Emitter b(op);
+    auto source = memref::ExtractStridedMetadataOp::create(b, op.getSrc());
+    SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
+    auto [known, offset] = type.getStridesAndOffset();
+    auto unlessKnown = [&](int64_t number, Value value) -> OpFoldResult {
+      if (ShapedType::isDynamic(number))
+        return value;
+      return b.getIndexAttr(number);
+    };
+    SmallVector<OpFoldResult> strides(sizes.size());
+    for (auto [group, first] :
+         llvm::zip(op.getReassociationIndices(), source.getStrides())) {
+      Value stride = first;
+      for (int64_t axis : llvm::reverse(group)) {
+        Value size = asIndex(b, sizes[axis]);
+        sizes[axis] = unlessKnown(type.getDimSize(axis), size);
+        strides[axis] = unlessKnown(known[axis], stride);
+        stride = arith::MulIOp::create(b, stride, size);
+      }
+    }
+    op->replaceAllUsesWith(memref::ReinterpretCastOp::create(
+        b, type, source.getBaseBuffer(),
+        unlessKnown(offset, source.getOffset()), sizes, strides));
+    op.erase();
+  });
 }
 
 static LowerToLLVMOptions getOptions(ModuleOp module) {
@@ -239,7 +274,12 @@ LogicalResult LowerToLLVMPass::expandHighLevelOps() {
   expandForLowering(module);
   Contents contents(module);
   if (contents.hasTensors()) {
-    if (failed(bufferizeTensors(
+    // Upstream bufferizes the loops of scf, but not those of affine.
+    OpPassManager structure(ModuleOp::getOperationName());
+    if (contents.has("affine"))
+      structure.addPass(createLowerAffinePass());
+    if (failed(run(structure)) ||
+        failed(bufferizeTensors(
             module, [&](OpPassManager &pipeline) { return run(pipeline); })))
       return failure();
     contents = Contents(module);
@@ -263,12 +303,14 @@ LogicalResult LowerToLLVMPass::expandHighLevelOps() {
     loops.addPass(createConvertMathToFuncs());
   if (failed(run(loops)) || failed(expandStridedCopies(module)))
     return failure();
+  expandDynamicReshapes(module);
 
   contents = Contents(module);
   OpPassManager addresses(ModuleOp::getOperationName());
   if (contents.has("memref.reshape"))
     addresses.addPass(memref::createExpandOpsPass());
   bool hasViews = contents.has("memref.subview") ||
+                  contents.has("memref.extract_strided_metadata") ||
                   contents.has("memref.expand_shape") ||
                   contents.has("memref.collapse_shape");
   if (hasViews)

@@ -1,37 +1,110 @@
 // Reduces upstream's structured control flow to `scf.if`, `scf.for` and
 // `scf.while` in normal form.
 
+#include "Dialect/StageAttributes.h"
 #include "Steps.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::ad;
 using namespace mlir::ad::structure;
 
-static bool isAffine(Operation *op) {
-  return op->getName().getDialectNamespace() == "affine";
+/// Whether the op has to go. The others only compute indices, and the affine
+/// form of a derivative is easier to recover from them than from their steps.
+static bool needsLowering(Operation *op) {
+  if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
+    return !apply->hasAttr(attr::affine);
+  return op->getName().getDialectNamespace() == "affine" &&
+         !isa<affine::AffineDelinearizeIndexOp, affine::AffineLinearizeIndexOp>(
+             op);
 }
 
+/// An index. A quotient or a remainder stays an `affine.apply`, of dimensions
+/// alone because its symbols may come from the tape.
+static Value buildIndex(ImplicitLocOpBuilder &b, AffineMap map, unsigned number,
+                        ValueRange operands) {
+  AffineExpr expr = map.getResult(number);
+  bool divides = false;
+  expr.walk([&](AffineExpr part) {
+    divides |=
+        llvm::is_contained({AffineExprKind::Mod, AffineExprKind::FloorDiv,
+                            AffineExprKind::CeilDiv},
+                           part.getKind());
+  });
+  unsigned dims = map.getNumDims();
+  if (!divides || !expr.isPureAffine())
+    return affine::expandAffineExpr(b, b.getLoc(), expr,
+                                    operands.take_front(dims),
+                                    operands.drop_front(dims));
+  SmallVector<AffineExpr> symbols;
+  for (unsigned i : llvm::seq(dims, map.getNumInputs()))
+    symbols.push_back(b.getAffineDimExpr(i));
+  auto apply = affine::AffineApplyOp::create(
+      b,
+      AffineMap::get(map.getNumInputs(), 0,
+                     expr.replaceDimsAndSymbols({}, symbols)),
+      operands);
+  setFlag(apply, attr::affine);
+  return apply;
+}
+
+static void lowerIndices(Operation *op, AffineMap map, ValueRange operands) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  SmallVector<Value> indices;
+  for (unsigned number : llvm::seq(map.getNumResults()))
+    indices.push_back(buildIndex(b, map, number, operands));
+  // Upstream reports a modulus that is not positive.
+  if (llvm::is_contained(indices, nullptr))
+    return;
+  if (auto load = dyn_cast<affine::AffineLoadOp>(op))
+    op->replaceAllUsesWith(
+        memref::LoadOp::create(b, load.getMemRef(), indices));
+  else if (auto store = dyn_cast<affine::AffineStoreOp>(op))
+    memref::StoreOp::create(b, store.getValue(), store.getMemRef(), indices);
+  else
+    op->replaceAllUsesWith(indices);
+  op->erase();
+}
+
+/// Marks the loops that were affine, for `raiseToAffine`.
 static LogicalResult lowerAffineOps(func::FuncOp function) {
   auto find = [](Operation *op) {
-    return isAffine(op) ? WalkResult::interrupt() : WalkResult::advance();
+    return needsLowering(op) ? WalkResult::interrupt() : WalkResult::advance();
   };
   if (!function.walk(find).wasInterrupted())
     return success();
   MLIRContext *context = function.getContext();
   context->getOrLoadDialect("vector");
+  DenseSet<Operation *> plainLoops;
+  function.walk([&](Operation *op) {
+    if (isa<scf::ForOp>(op))
+      plainLoops.insert(op);
+    TypeSwitch<Operation *>(op)
+        .Case<affine::AffineApplyOp, affine::AffineLoadOp,
+              affine::AffineStoreOp>([](auto access) {
+          lowerIndices(access, access.getAffineMap(), access.getMapOperands());
+        });
+  });
   RewritePatternSet patterns(context);
   populateAffineToStdConversionPatterns(patterns);
   populateAffineToVectorConversionPatterns(patterns);
   ConversionTarget target(*context);
   target.markUnknownOpDynamicallyLegal(
-      [](Operation *op) { return !isAffine(op); });
-  return applyPartialConversion(function, target, std::move(patterns));
+      [](Operation *op) { return !needsLowering(op); });
+  if (failed(applyPartialConversion(function, target, std::move(patterns))))
+    return failure();
+  function.walk([&](scf::ForOp loop) {
+    if (!plainLoops.contains(loop))
+      setFlag(loop, attr::affine);
+  });
+  return success();
 }
 
 /// Replaces `op` with the ops of `block`, which has no terminator.
