@@ -20,6 +20,8 @@ struct Evidence {
   bool pointer;
   /// An integer shorter than a word, at a place that is surely its own.
   bool count;
+  /// Its place is known only through other copies, or as one of several.
+  bool isUnsure;
 };
 
 /// What starts at, or covers, one byte of the period.
@@ -64,11 +66,15 @@ static void collect(const Cell *pointer, int64_t size,
       int64_t element = floats ? storageSize(floats) : isPointer ? 8 : 1;
       if (!inside.isExact() && inside.stride < element)
         inside = Offsets::multiples(element);
-      if (inside.meets(1 - slot.cell.size, size - 1))
-        evidence.push_back({inside.within(1 - slot.cell.size, size - 1),
-                            slot.cell.size, floats, isPointer,
-                            slot.cell.size < 8 && !slot.cell.computedKinds &&
-                                slot.offsets.stride != slot.cell.size});
+      if (!inside.meets(1 - slot.cell.size, size - 1))
+        continue;
+      bool isCount = slot.cell.size < 8 && !slot.cell.computedKinds &&
+                     slot.offsets.stride != slot.cell.size;
+      bool isUnsure = slot.generation > 0 || !slot.offsets.isExact() ||
+                      pointer->targets.size() > 1 || !target.offsets.isExact();
+      evidence.push_back({inside.within(1 - slot.cell.size, size - 1),
+                          slot.cell.size, floats, isPointer, isCount,
+                          isUnsure});
     }
   }
 }
@@ -230,6 +236,56 @@ static LogicalResult addFields(BlockLayout &layout, ArrayRef<Byte> bytes,
   return failure(layout.mirrorsFields && isVisible);
 }
 
+/// Imprecise offsets put floats across each other. No record does, so the
+/// alignment that most accesses agree on is the true one.
+static void dropMisaligned(SmallVectorImpl<Evidence> &evidence) {
+  auto alignmentOf = [](const Evidence &each) {
+    return std::min<int64_t>(each.floats    ? storageSize(each.floats)
+                             : each.pointer ? 8
+                                            : 1,
+                             8);
+  };
+  auto fits = [&](const Evidence &each, int64_t phase) {
+    return each.offsets.stride % alignmentOf(each) == 0 &&
+           (each.offsets.phase - phase) % alignmentOf(each) == 0;
+  };
+  auto votes = [&](int64_t phase) {
+    return llvm::count_if(
+        evidence, [&](const Evidence &each) { return fits(each, phase); });
+  };
+  int64_t best = 0;
+  for (int64_t phase : llvm::seq<int64_t>(1, 8))
+    if (votes(phase) > votes(best))
+      best = phase;
+  for (Evidence &each : evidence) {
+    Offsets aligned =
+        Offsets::exactly(best) + Offsets::multiples(alignmentOf(each));
+    if (!each.offsets.isExact() && !fits(each, best) &&
+        aligned.meets(each.offsets.low, each.offsets.high))
+      each.offsets = aligned.within(each.offsets.low, each.offsets.high);
+  }
+  llvm::erase_if(evidence, [&](const Evidence &each) {
+    return each.isUnsure && !fits(each, best);
+  });
+}
+
+static FailureOr<BlockLayout> layOut(ArrayRef<Evidence> evidence,
+                                     int64_t extent, bool hasUntyped,
+                                     bool isVisible) {
+  BlockLayout layout;
+  bool repeats = extent > maxPeriod;
+  layout.period = repeats ? findPeriod(evidence) : extent;
+  SmallVector<Byte> bytes(layout.period);
+  for (const Evidence &each : evidence)
+    paint(each, repeats, bytes);
+  if (failed(addFields(layout, bytes, hasUntyped, isVisible)))
+    return failure();
+  // A block of f32 may end in the middle of a word.
+  layout.mayEndInFloat =
+      repeats && (layout.hasWords || (hasUntyped && evidence.empty()));
+  return layout;
+}
+
 FailureOr<BlockLayout> ActivityAnalysis::layout(const Cell *target,
                                                 const Cell *source,
                                                 int64_t extent) const {
@@ -238,24 +294,17 @@ FailureOr<BlockLayout> ActivityAnalysis::layout(const Cell *target,
   collect(target, extent, evidence, hasUntyped);
   collect(source, extent, evidence, hasUntyped);
 
-  BlockLayout layout;
-  bool repeats = extent > maxPeriod;
-  layout.period = repeats ? findPeriod(evidence) : extent;
-  layout.mayEndInFloat = repeats && hasUntyped && evidence.empty();
-  SmallVector<Byte> bytes(layout.period);
-  for (const Evidence &each : evidence)
-    paint(each, repeats, bytes);
   auto isVisible = [](const Cell *pointer) {
     return pointer && llvm::any_of(pointer->targets, [](const Target &each) {
              return each.object->shadowed && each.object->escapes;
            });
   };
-  if (failed(addFields(layout, bytes, hasUntyped,
-                       isVisible(target) || isVisible(source))))
-    return failure();
-  // A block of f32 may end in the middle of a word.
-  layout.mayEndInFloat |= repeats && layout.hasWords;
-  return layout;
+  bool visible = isVisible(target) || isVisible(source);
+  FailureOr<BlockLayout> layout = layOut(evidence, extent, hasUntyped, visible);
+  if (succeeded(layout))
+    return layout;
+  dropMisaligned(evidence);
+  return layOut(evidence, extent, hasUntyped, visible);
 }
 
 FailureOr<BlockLayout>

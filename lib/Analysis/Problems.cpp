@@ -377,6 +377,31 @@ private:
     return found;
   }
 
+  /// Whether the stored integer may be computed from bytes of an active float,
+  /// and not just from an integer of the caller's.
+  bool mayBeEdit(const Edge &edge) {
+    auto store = dyn_cast<LLVM::StoreOp>(edge.op);
+    if (!store || edge.from->scrambled)
+      return true;
+    llvm::SetVector<Value> inputs;
+    inputs.insert(store.getValue());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Operation *op = inputs[i].getDefiningOp();
+      if (auto load = dyn_cast_or_null<LLVM::LoadOp>(op)) {
+        bool readsFloat = false;
+        forSlots(graph.cell(load.getAddr()), graph.cell(load).size,
+                 [&](Object &, Slot &own) {
+                   readsFloat |= writesPartOfFloat(own, graph.cell(load));
+                 });
+        if (readsFloat)
+          return true;
+      } else if (op && !op->getNumRegions()) {
+        inputs.insert_range(op->getOperands());
+      }
+    }
+    return false;
+  }
+
   static bool hasTwoWidths(const Cell &value) {
     return value.isActive() && !value.isWord() &&
            (value.eitherWidth || !llvm::has_single_bit(value.floatKind()));
@@ -403,7 +428,8 @@ private:
         return;
       if (isa<LLVM::StoreOp>(edge.op) && isSwappedByte(edge.op->getOperand(0)))
         return;
-      if (!value.isActive() && (value.varied || derived.contains(&value)) &&
+      if (!value.isActive() &&
+          (value.varied || (derived.contains(&value) && mayBeEdit(edge))) &&
           writesPartOfFloat(own, value))
         report(
             edge.op,
