@@ -22,7 +22,9 @@ def DifferentiatePass : AD_Pass<"ad-differentiate"> {
   }];
   let options = [tapeEverything,
     Option<"threads", "threads", "std::string", [{"any"}],
-           "Where parallel loops will run: any, one or openmp">];
+           "Where parallel loops will run: any, one or openmp">,
+    Option<"check", "check", "bool", "false",
+           "Compare each request with finite differences when it runs">];
 }
 
 def SpecializePass : AD_Pass<"ad-specialize"> {

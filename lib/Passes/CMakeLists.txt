@@ -13,6 +13,7 @@ mlir_ad_sources(
   Passes.cpp
   PlanTape.cpp
   RaiseAffine.cpp
+  Reproducer.cpp
   Request.cpp
   ShadowMemory.cpp
   ShadowWindows.cpp

@@ -5,6 +5,8 @@
 #include "Conversion/Lowering.h"
 #include "Dialect/ReplayAttributes.h"
 #include "Parallel/Parallel.h"
+#include "Passes/Check.h"
+#include "Passes/Reproducer.h"
 #include "Passes/Stages.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -46,12 +48,15 @@ static LogicalResult finishLevel(ModuleOp module) {
   return lowerLinearOps(module);
 }
 
-static LogicalResult differentiate(ModuleOp module, bool tapeEverything) {
+static LogicalResult differentiate(ModuleOp module, bool tapeEverything,
+                                   bool check) {
   // A request names symbols of the module that it is in.
   for (auto inner : module.getOps<ModuleOp>())
-    if (failed(differentiate(inner, tapeEverything)))
+    if (failed(differentiate(inner, tapeEverything, check)))
       return failure();
   raiseTeams(module);
+  if (check && failed(insertChecks(module)))
+    return failure();
   while (hasRequests(module)) {
     if (failed(specializeRequests(module)))
       return failure();
@@ -72,6 +77,8 @@ static LogicalResult differentiate(ModuleOp module, bool tapeEverything) {
           "this request has attributes of the internal stages that do not fit; "
           "remove those that start with 'ad.'");
   }
+  if (check)
+    watchCheckedMemory(module);
   hoistShadowChecks(module);
   if (failed(lowerParallelism(module)))
     return failure();
@@ -133,7 +140,8 @@ struct DifferentiatePass : ad::impl::DifferentiatePassBase<DifferentiatePass> {
   using Base::Base;
   void runOnOperation() override {
     if (failed(chooseThreads(getOperation(), threads)) ||
-        failed(differentiate(getOperation(), tapeEverything)))
+        failed(differentiate(getOperation(), tapeEverything, check)) ||
+        failed(verifyOwnOutput(getOperation(), "differentiation")))
       signalPassFailure();
   }
 };

@@ -19,6 +19,7 @@ enum Written : uint8_t {
   None = 0,
   First = 1,
   Second = 2,
+  Third = 4,
   All = 0xff,
 };
 
@@ -41,8 +42,11 @@ constexpr Group cFunctions[] = {
            "__vprintf_chk __vfprintf_chk fopen fopen64 fdopen freopen tmpfile "
            "fclose fseek fseeko ftell ftello rewind feof ferror clearerr "
            "fileno setvbuf setbuf getc fgetc getchar ungetc open open64 close "
-           "lseek isatty unlink flockfile funlockfile"},
-    {First, "sprintf snprintf vsprintf vsnprintf asprintf strftime fgets "
+           "lseek isatty unlink flockfile funlockfile mkdir fsync putwchar "
+           "fputwc fputws warnx errx ecvt fcvt"},
+    {Third, "gcvt"},
+    {First, "swprintf strfromd strfromf strfroml sprintf snprintf vsprintf "
+            "vsnprintf asprintf strftime fgets "
             "__sprintf_chk __snprintf_chk __vsprintf_chk __vsnprintf_chk "
             "__fgets_chk"},
     // Ending the program, and exceptions other than by throwing.
@@ -105,6 +109,9 @@ constexpr Group cxxPrefixes[] = {
             "_ZNSt7__cxx1118basic_stringstreamIc "
             "_ZNSt7__cxx1119basic_istringstreamIc "
             "_ZNSt7__cxx1119basic_ostringstreamIc _ZNSt6locale"},
+    {All, "_ZNSt13basic_ostreamIwSt11char_traitsIwEE6sentry"},
+    {First, "_ZNSt13basic_ostreamIw _ZNSt9basic_iosIw _ZNSt14basic_ofstreamIw "
+            "_ZNSt7__cxx1119basic_ostringstreamIw"},
     {All, "_ZNSi _ZSt7getlineIc _ZSt2wsIc"},
     // Strings.
     {None, "_ZNSaIcE"},
@@ -253,7 +260,8 @@ static LogicalResult linearizeSearch(RuleBuilder &b, Operation *call) {
 /// `abs`, `time` or `write` of its own, and those that take floats show it.
 static bool fitsCFunction(StringRef name, Operation *call) {
   if (!call || name.contains("printf") || name.starts_with("llvm.") ||
-      name == "syslog")
+      name.starts_with("strfrom") ||
+      llvm::is_contained({"syslog", "gcvt", "ecvt", "fcvt"}, name))
     return true;
   return llvm::none_of(call->getOperandTypes(), isFloatLike);
 }

@@ -36,6 +36,7 @@ int main(void) {
 
   double x[] = {2, 3, 5}, weights[] = {1, 2, 3}, dx[] = {NAN, NAN, NAN};
   assert(ad_gradient(weighted, x, 3, weights, dx) == 97);
+  ad_release_cache();
   assert(dx[0] == 4 && dx[1] == 12 && dx[2] == 30);
 
   double y[2], dy[] = {NAN, NAN}, seed[] = {1, 10};

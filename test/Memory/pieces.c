@@ -62,6 +62,16 @@ static double wordsFromMemory(const double *x, int n) {
   return sum;
 }
 
+static double merges(const double *x, int n) {
+  uint64_t u, v, mask = -(uint64_t)(x[n - 1] > 0);
+  memcpy(&u, x, 8);
+  memcpy(&v, x + 1, 8);
+  u ^= (u ^ v) & mask;
+  double chosen;
+  memcpy(&chosen, &u, 8);
+  return chosen * x[0] * x[1];
+}
+
 static double mix(const double *y, int n) {
   double sum = 0;
   for (int i = 0; i < n; i++)
@@ -168,6 +178,7 @@ static double littleEndian(const double *x, int n) {
 int main(void) {
   CHECK_GRADIENT(edits, 1e-6, 1e-7);
   CHECK_GRADIENT(wordsFromMemory, 1e-6, 1e-7);
+  CHECK_GRADIENT(merges, 1e-6, 1e-7);
   CHECK_GRADIENT(bothWays, 1e-6, 1e-7);
   CHECK_GRADIENT(smears, 1e-6, 1e-7);
   CHECK_GRADIENT(twoCopies, 1e-6, 1e-7);

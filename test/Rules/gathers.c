@@ -1,5 +1,5 @@
-// The gathers of AVX2.
-// RUN: %run-c --levels=O0,O2 --flags=-mavx2 %s
+// The gathers of AVX2, floats in integer vectors, and matrix types.
+// RUN: %run-c --levels=O0,O2 "--flags=-mavx2 -fenable-matrix" %s
 
 #include "../Memory/Inputs/gradient.h"
 #include <immintrin.h>
@@ -38,9 +38,39 @@ static double twice(const double *x, int n) {
   return sumSquares(_mm256_i32gather_pd(x, indices, 8));
 }
 
+static double asIntegers(const double *x, int n) {
+  __m256i all = _mm256_lddqu_si256((const __m256i *)x);
+  __m128i middle = _mm_alignr_epi8(_mm256_extracti128_si256(all, 1),
+                                   _mm256_castsi256_si128(all), 8);
+  __m128d pair = _mm_castsi128_pd(middle);
+  return pair[0] * pair[1] * x[0];
+}
+
+static double permuted(const double *x, int n) {
+  __m128 four = _mm256_cvtpd_ps(_mm256_loadu_pd(x));
+  __m256 v = _mm256_castsi256_ps(_mm256_permutevar8x32_epi32(
+      _mm256_castps_si256(_mm256_set_m128(four, four * four)),
+      _mm256_setr_epi32(2, 3, 0, 1, 0, 1, n + 1, 3)));
+  return v[0] * v[6] + v[3];
+}
+
+#if __has_extension(matrix_types)
+static double matrices(const double *x, int n) {
+  typedef double Matrix __attribute__((matrix_type(2, 2)));
+  Matrix a = __builtin_matrix_column_major_load(x, 2, 2, 2);
+  a = a * __builtin_matrix_transpose(a);
+  return a[0][1] + a[1][1];
+}
+#endif
+
 int main(void) {
   CHECK_GRADIENT(repeated, 1e-6, 1e-7);
   CHECK_GRADIENT(masked, 1e-6, 1e-7);
   CHECK_GRADIENT(narrow, 1e-2, 1e-4);
+  CHECK_GRADIENT(asIntegers, 1e-6, 1e-7);
+  CHECK_GRADIENT(permuted, 1e-2, 1e-3);
+#if __has_extension(matrix_types)
+  CHECK_GRADIENT(matrices, 1e-6, 1e-7);
+#endif
   CHECK_GRADIENT(twice, 1e-6, 1e-7);
 }

@@ -6,6 +6,7 @@
 #include "EmitLLVM.h"
 #include "Input.h"
 #include "Passes/Passes.h"
+#include "Passes/Reproducer.h"
 #include "Registration.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -30,11 +31,14 @@ namespace {
 struct Plan {
   bool differentiates = false;
   bool tapeEverything = false;
+  bool check = false;
   bool endsLowered = false;
   /// Whether there is a single stage of differentiation among them.
   bool hasStages = false;
   /// Whether there is any pass but those of `--ad-pipeline`.
   bool hasOthers = false;
+  /// Flags that ask for the same.
+  std::string flags;
 };
 
 class Driver {
@@ -95,6 +99,10 @@ LogicalResult Driver::readPlan() {
           MlirOptMainConfig(config).dumpPassPipeline(false).setupPassPipeline(
               passes)))
     return failure();
+  std::string pipeline = "--pass-pipeline=";
+  llvm::raw_string_ostream spelled(pipeline);
+  passes.printAsTextualPipeline(spelled);
+  plan.flags = quoteForShell(pipeline) + (emitLLVM ? " --emit-llvm" : "");
   for (Pass &pass : passes.getPasses()) {
     StringRef name = pass.getArgument();
     plan.endsLowered = name == "ad-lower-to-llvm";
@@ -104,6 +112,7 @@ LogicalResult Driver::readPlan() {
       pass.printAsTextualPipeline(stream);
       plan.differentiates = true;
       plan.tapeEverything = StringRef(text).contains("tape-everything=true");
+      plan.check = StringRef(text).contains("check=true");
     } else if (!plan.endsLowered) {
       plan.hasOthers = true;
       plan.hasStages |= name.starts_with("ad-") && !plan.differentiates;
@@ -113,18 +122,29 @@ LogicalResult Driver::readPlan() {
 }
 
 LogicalResult Driver::runOnMLIR(std::unique_ptr<llvm::MemoryBuffer> input) {
-  if (!emitLLVM)
-    return MlirOptMain(output, std::move(input), registry, config);
+  Reproducer reproducer(input->getBuffer(), "mlir", plan.flags);
   MlirOptMainConfig extended = config;
   extended.setPassPipelineSetupFn([&](PassManager &passes) {
     if (failed(config.setupPassPipeline(passes)))
       return failure();
+    passes.getContext()->getDiagEngine().registerHandler(
+        [&](Diagnostic &found) {
+          if (StringRef(found.str()).starts_with(internalError))
+            found.attachNote(UnknownLoc::get(passes.getContext()))
+                << reproducer.save();
+          // The usual handler prints it.
+          return failure();
+        });
+    if (!emitLLVM)
+      return success();
     if (!plan.endsLowered)
       buildLowerToLLVMPipeline(passes);
     passes.addPass(createEmitLLVMPass(output));
     return success();
   });
-  return MlirOptMain(llvm::nulls(), std::move(input), registry, extended);
+  return MlirOptMain(emitLLVM ? llvm::nulls() : output,
+                     llvm::MemoryBuffer::getMemBuffer(*input), registry,
+                     extended);
 }
 
 LogicalResult Driver::runOnLLVMIR(llvm::MemoryBufferRef input) {
@@ -140,6 +160,7 @@ LogicalResult Driver::runOnLLVMIR(llvm::MemoryBufferRef input) {
   bool requestsOnly = importRequests || plan.hasStages;
   LLVMIROptions options;
   options.tapeEverything = plan.tapeEverything;
+  options.check = plan.check;
   if (plan.differentiates && !requestsOnly &&
       failed(differentiateLLVMModule(*module, options)))
     return failure();
@@ -193,6 +214,7 @@ static LogicalResult writeOutput(StringRef path, StringRef bytes) {
 
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
+  llvm::setBugReportMsg("ad-opt has crashed; please report this to mlir-ad.\n");
   DialectRegistry registry;
   registerAD(registry);
   registerTransformsPasses();

@@ -25,6 +25,7 @@ static LogicalResult readOptions(Options &options, LLVMContext &context) {
   for (StringRef word : words) {
     bool *flag = StringSwitch<bool *>(word)
                      .Case("tape-everything", &options.tapeEverything)
+                     .Case("check", &options.check)
                      .Case("dump-prepared", &options.dumpPrepared)
                      .Case("dump-imported", &options.dumpImported)
                      .Case("dump-differentiated", &options.dumpDifferentiated)
@@ -33,7 +34,7 @@ static LogicalResult readOptions(Options &options, LLVMContext &context) {
     if (!flag) {
       context.emitError(
           "unknown option '" + word +
-          "' in MLIR_AD_OPTIONS; the options are tape-everything, "
+          "' in MLIR_AD_OPTIONS; the options are check, tape-everything, "
           "dump-prepared, dump-imported, dump-differentiated and "
           "dump-generated");
       return failure();

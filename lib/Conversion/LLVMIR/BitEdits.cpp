@@ -8,6 +8,8 @@
 
 #include "llvm/Analysis/ScalarEvolution.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/PatternMatch.h"
 
 #include <set>
 
@@ -387,7 +389,24 @@ static bool mergeStores(BitTracer &tracer, ArrayRef<StoreInst *> run,
   return false;
 }
 
+/// Spells the choice `u ^ ((u ^ v) & mask)` with masks, which mix no mantissas.
+static void expandMaskedMerges(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &merge : instructions(function)) {
+    Value *u = nullptr, *v = nullptr, *mask = nullptr;
+    if (!match(&merge,
+               m_c_Xor(m_Value(u), m_c_And(m_c_Xor(m_Deferred(u), m_Value(v)),
+                                           m_Value(mask)))))
+      continue;
+    IRBuilder<> builder(&merge);
+    Value *kept = builder.CreateAnd(u, builder.CreateNot(mask));
+    merge.replaceAllUsesWith(
+        builder.CreateOr(kept, builder.CreateAnd(v, mask)));
+  }
+}
+
 void rejoinSplitFloats(Function &function, FunctionAnalysisManager &analyses) {
+  expandMaskedMerges(function);
   BitTracer tracer(function,
                    analyses.getResult<ScalarEvolutionAnalysis>(function));
   SmallVector<StoreInst *> merged;

@@ -17,7 +17,7 @@ struct Walk {
   Instruction *access;
   /// The address in the first iteration.
   const SCEV *start;
-  Value *first = nullptr;
+  TrackingVH<Value> first;
 };
 
 /// A variable in memory that the loop reads again and again, because a store of
@@ -27,7 +27,7 @@ struct Variable {
   StoreInst *store = nullptr;
   Value *initial = nullptr;
   const SCEV *recurrence = nullptr;
-  Value *final = nullptr;
+  TrackingVH<Value> final;
 };
 
 class CopyLoop {
@@ -61,7 +61,7 @@ private:
   ValueToSCEVMapTy meanings;
   int64_t step = 0;
   const SCEV *trips = nullptr;
-  Value *size = nullptr;
+  TrackingVH<Value> size;
   /// The pairs of walks that may meet, in the order of their accesses.
   SmallVector<std::pair<unsigned, unsigned>> overlaps;
 };
@@ -205,9 +205,9 @@ Value *CopyLoop::getLowEnd(IRBuilder<> &builder, const Walk &walk, Value *done,
   Value *offset = step > 0 ? done
                            : builder.CreateSub(builder.getInt64(-step),
                                                builder.CreateAdd(done, bytes));
-  return offset == builder.getInt64(0)
-             ? walk.first
-             : builder.CreatePtrAdd(walk.first, offset);
+  if (offset == builder.getInt64(0))
+    return walk.first;
+  return builder.CreatePtrAdd(walk.first, offset);
 }
 
 /// If a later access runs just ahead of an earlier one, iterations depend on

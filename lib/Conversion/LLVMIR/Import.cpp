@@ -2,6 +2,7 @@
 
 #include "Prepare.h"
 
+#include "Passes/Check.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Import.h"
@@ -96,10 +97,12 @@ static void fillStub(LLVM::LLVMFuncOp function, const Stub &stub,
   function->removeAttr(attr::bodyHint);
   function.setPublic();
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
-  ValueRange results =
+  Operation *request =
       createRequest(builder, loc, stub, root, function.getArguments(),
-                    getFlatResults(function))
-          ->getResults();
+                    getFlatResults(function));
+  if (stub.resultInSlot)
+    request->setAttr(attr::resultFirst, builder.getUnitAttr());
+  ValueRange results = request->getResults();
   if (results.size() < 2) {
     LLVM::ReturnOp::create(builder, loc, results);
     return;

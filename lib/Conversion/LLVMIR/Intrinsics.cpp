@@ -1,16 +1,16 @@
 // Spelling out the intrinsics that later stages do not take: strict floating
-// point, and gathers and scatters.
+// point, gathers and scatters, matrices, coroutines and some integer SIMD.
 
 #include "Program.h"
 
-#include "llvm/Analysis/TargetTransformInfo.h"
-#include "llvm/IR/Dominators.h"
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
-#include "llvm/IR/PassInstrumentation.h"
-#include "llvm/Transforms/Scalar/Scalarizer.h"
+#include "llvm/IR/IntrinsicsX86.h"
+#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/Local.h"
 
 namespace llvm::ad {
 
@@ -174,19 +174,136 @@ static void expand(IntrinsicInst &call, const IndexedAccess &access) {
   call.eraseFromParent();
 }
 
-/// The analysis follows addresses one by one, so a function with vectors of
-/// them, as LLVM's own gathers take, loses all its vectors.
-static void splitAddressVectors(Function &function) {
-  if (none_of(instructions(function), [](Instruction &instruction) {
-        Type *type = instruction.getType();
-        return type->isVectorTy() && type->isPtrOrPtrVectorTy();
-      }))
-    return;
-  FunctionAnalysisManager analyses;
-  analyses.registerPass([] { return PassInstrumentationAnalysis(); });
-  analyses.registerPass([] { return DominatorTreeAnalysis(); });
-  analyses.registerPass([] { return TargetIRAnalysis(); });
-  ScalarizerPass({.ScalarizeLoadStore = true}).run(function, analyses);
+//===----------------------------------------------------------------------===//
+// Integer SIMD, which may move floats
+//===----------------------------------------------------------------------===//
+
+/// The same in plain instructions; null if `call` is of another intrinsic.
+static Value *createPlainMove(IntrinsicInst &call) {
+  IRBuilder<> builder(&call);
+  switch (call.getIntrinsicID()) {
+  case Intrinsic::x86_sse3_ldu_dq:
+  case Intrinsic::x86_avx_ldu_dq_256:
+    return builder.CreateBitCast(
+        builder.CreateAlignedLoad(
+            FixedVectorType::get(builder.getInt64Ty(), countLanes(&call) / 8),
+            call.getArgOperand(0), Align(1)),
+        call.getType());
+  case Intrinsic::x86_avx2_permd: {
+    Value *result = Constant::getNullValue(call.getType());
+    for (unsigned lane : seq(countLanes(&call))) {
+      Value *index = builder.CreateAnd(
+          builder.CreateExtractElement(call.getArgOperand(1), lane), 7);
+      result = builder.CreateInsertElement(
+          result, builder.CreateExtractElement(call.getArgOperand(0), index),
+          lane);
+    }
+    return result;
+  }
+  default:
+    return nullptr;
+  }
+}
+
+/// `value` as a `type`, by one cast from where its bits come from.
+static Value *recast(IRBuilder<> &builder, Value *value, Type *type) {
+  while (auto *cast = dyn_cast<BitCastInst>(value))
+    value = cast->getOperand(0);
+  return builder.CreateBitCast(value, type);
+}
+
+/// A shuffle that moves whole words in pieces; null if it does not.
+static Value *widenShuffle(ShuffleVectorInst &shuffle) {
+  Type *element = shuffle.getType()->getElementType();
+  if (!element->isIntegerTy(8) && !element->isIntegerTy(16))
+    return nullptr;
+  IRBuilder<> builder(&shuffle);
+  for (unsigned width : {64, 32}) {
+    unsigned scale = width / element->getIntegerBitWidth();
+    SmallVector<int> mask;
+    if (shuffle.changesLength() ||
+        !widenShuffleMaskElts(static_cast<int>(scale), shuffle.getShuffleMask(),
+                              mask))
+      continue;
+    Type *type = FixedVectorType::get(builder.getIntNTy(width), mask.size());
+    return builder.CreateBitCast(
+        builder.CreateShuffleVector(
+            recast(builder, shuffle.getOperand(0), type),
+            recast(builder, shuffle.getOperand(1), type), mask),
+        shuffle.getType());
+  }
+  return nullptr;
+}
+
+static void simplifyMoves(Function &function) {
+  SmallVector<WeakTrackingVH> replaced;
+  for (Instruction &instruction : instructions(function)) {
+    Value *simpler = nullptr;
+    IRBuilder<> builder(&instruction);
+    if (auto *call = dyn_cast<IntrinsicInst>(&instruction))
+      simpler = createPlainMove(*call);
+    else if (auto *shuffle = dyn_cast<ShuffleVectorInst>(&instruction))
+      simpler = widenShuffle(*shuffle);
+    else if (isa<BitCastInst>(instruction) &&
+             isa<BitCastInst>(instruction.getOperand(0)) &&
+             instruction.getOperand(0)->getType()->getScalarSizeInBits() < 32)
+      simpler = recast(builder, &instruction, instruction.getType());
+    if (!simpler)
+      continue;
+    instruction.replaceAllUsesWith(simpler);
+    replaced.push_back(&instruction);
+  }
+  RecursivelyDeleteTriviallyDeadInstructionsPermissive(replaced);
+}
+
+//===----------------------------------------------------------------------===//
+// What upstream's passes lower
+//===----------------------------------------------------------------------===//
+
+namespace {
+struct Upstream {
+  Upstream() {
+    builder.registerModuleAnalyses(modules);
+    builder.registerCGSCCAnalyses(components);
+    builder.registerFunctionAnalyses(functions);
+    builder.registerLoopAnalyses(loops);
+    builder.crossRegisterProxies(loops, functions, components, modules);
+  }
+
+  void run(Function &function, StringRef pipeline) {
+    FunctionPassManager passes;
+    cantFail(builder.parsePassPipeline(passes, pipeline));
+    passes.run(function, functions);
+  }
+
+  void run(Module &module, StringRef pipeline) {
+    ModulePassManager passes;
+    cantFail(builder.parsePassPipeline(passes, pipeline));
+    passes.run(module, modules);
+  }
+
+  PassBuilder builder;
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  ModuleAnalysisManager modules;
+};
+} // namespace
+
+static bool isMatrixOperation(Instruction &instruction) {
+  auto *call = dyn_cast<IntrinsicInst>(&instruction);
+  return call &&
+         call->getCalledFunction()->getName().starts_with("llvm.matrix.");
+}
+
+static bool isVectorOfAddresses(Instruction &instruction) {
+  return instruction.getType()->isVectorTy() &&
+         instruction.getType()->isPtrOrPtrVectorTy();
+}
+
+void splitCoroutines(Module &module) {
+  if (any_of(module, std::mem_fn(&Function::isPresplitCoroutine)))
+    Upstream().run(module, "coro-early,cgscc(coro-split),coro-cleanup");
 }
 
 void expandIntrinsics(Module &module) {
@@ -202,7 +319,12 @@ void expandIntrinsics(Module &module) {
       else if (std::optional<IndexedAccess> access = matchIndexedAccess(*call))
         expand(*call, *access);
     }
-    splitAddressVectors(function);
+    simplifyMoves(function);
+    if (any_of(instructions(function), isMatrixOperation))
+      Upstream().run(function, "lower-matrix-intrinsics<minimal>");
+    // The analysis follows addresses one by one, and LLVM's gathers take many.
+    if (any_of(instructions(function), isVectorOfAddresses))
+      Upstream().run(function, "scalarizer<load-store>");
   }
   for (Function &function : make_early_inc_range(module))
     if (function.isIntrinsic() && function.use_empty())

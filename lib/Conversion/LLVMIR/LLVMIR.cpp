@@ -4,10 +4,11 @@
 
 #include "Conversion/Lowering.h"
 #include "Passes/Passes.h"
+#include "Passes/Reproducer.h"
 #include "Registration.h"
-#include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Verifier.h"
 
@@ -23,7 +24,7 @@ static LogicalResult verify(Program &program, Module &module, StringRef what) {
   if (!broken)
     return success();
   return program.error(program.stubs.front().site,
-                       "internal error in mlir-ad: the " + what +
+                       mlir::ad::internalError + "the " + what +
                            " code is invalid: " + problems);
 }
 
@@ -33,6 +34,7 @@ prepareAndImport(Program &program, Prepared &prepared,
   wrapStructRules(program);
   prepared = prepare(program);
   expandIntrinsics(*prepared.module);
+  limitTargetFeatures(program, *prepared.module);
   if (program.options.dumpPrepared)
     errs() << *prepared.module;
   if (program.hadError || failed(verify(program, *prepared.module, "prepared")))
@@ -40,7 +42,7 @@ prepareAndImport(Program &program, Prepared &prepared,
   auto module = importPrepared(program, prepared, context);
   if (module && program.options.dumpImported)
     errs() << *module << '\n';
-  if (!module || failed(mlir::verify(*module)))
+  if (!module || failed(mlir::ad::verifyOwnOutput(*module, "the import")))
     return nullptr;
   return module;
 }
@@ -48,13 +50,16 @@ prepareAndImport(Program &program, Prepared &prepared,
 static LogicalResult differentiate(mlir::ModuleOp module,
                                    const Options &options) {
   mlir::PassManager differentiation(module.getContext());
+  // The pass verifies its own output.
+  differentiation.enableVerifier(false);
   differentiation.addPass(mlir::ad::createDifferentiatePass(
-      {.tapeEverything = options.tapeEverything}));
+      {.tapeEverything = options.tapeEverything, .check = options.check}));
   if (failed(differentiation.run(module)))
     return failure();
   if (options.dumpDifferentiated)
     errs() << module << '\n';
   mlir::PassManager lowering(module.getContext());
+  lowering.enableVerifier(false);
   mlir::ad::buildLowerToLLVMPipeline(lowering);
   return lowering.run(module);
 }
@@ -101,7 +106,7 @@ static LogicalResult resolveRequests(Program &program) {
   if (!program.stubs.empty() && failed(defineStubs(program))) {
     if (!program.hadError)
       (void)program.error(program.stubs.front().site,
-                          "internal error in mlir-ad: differentiation failed");
+                          mlir::ad::internalError + "differentiation failed");
     return failure();
   }
   return success();
@@ -112,6 +117,8 @@ static LogicalResult run(Program &program) {
   if (!beforeLink)
     takeRepeats(program.module);
   bool resolves = hasRequests(program.module);
+  if (resolves)
+    splitCoroutines(program.module);
   if (resolves || beforeLink)
     collectAnnotations(program);
   // A second run of the pass before the link must leave the twins as they are.
@@ -132,12 +139,33 @@ static LogicalResult run(Program &program) {
   return success();
 }
 
+static std::string getReplayFlags(const Options &options) {
+  SmallVector<StringRef> words;
+  if (options.tapeEverything)
+    words.push_back("tape-everything");
+  if (options.check)
+    words.push_back("check");
+  return mlir::ad::quoteForShell(words.empty()
+                                     ? "--ad-pipeline"
+                                     : "--ad-pipeline=" + join(words, " ")) +
+         " --emit-llvm";
+}
+
 } // namespace llvm::ad
 
 llvm::LogicalResult
 mlir::ad::differentiateLLVMModule(llvm::Module &module,
                                   const LLVMIROptions &options) {
   llvm::ad::Program program(module, options);
+  std::string bitcode;
+  std::optional<Reproducer> reproducer;
+  if (llvm::ad::hasRequests(module)) {
+    llvm::raw_string_ostream stream(bitcode);
+    llvm::WriteBitcodeToFile(module, stream,
+                             /*ShouldPreserveUseListOrder=*/true);
+    reproducer.emplace(bitcode, "bc", llvm::ad::getReplayFlags(options));
+    program.saveReproducer = [&] { return reproducer->save(); };
+  }
   return llvm::ad::run(program);
 }
 

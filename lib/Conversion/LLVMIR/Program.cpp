@@ -2,9 +2,12 @@
 
 #include "Program.h"
 
+#include "Passes/Reproducer.h"
 #include "Rules/RustFunctions.h"
 #include "llvm/Demangle/Demangle.h"
 #include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
@@ -19,6 +22,8 @@ void Program::report(const Site &site, const Twine &message,
                      DiagnosticSeverity level) {
   hadError |= level == DS_Error;
   std::string text = message.str(), key = text;
+  if (saveReproducer && StringRef(text).starts_with(mlir::ad::internalError))
+    text += "\nnote: " + saveReproducer();
   raw_string_ostream stream(key);
   if (site.location)
     stream << site.location->getFilename() << site.location.getLine() << ':'
@@ -119,6 +124,58 @@ void addTargetFeatures(const Function &from, Function &to) {
     features.push_back(feature);
   }
   to.addFnAttr("target-features", join(features, ","));
+}
+
+static bool hasCall(Module &module, function_ref<bool(CallBase &)> matches) {
+  return any_of(module, [&](Function &function) {
+    return any_of(instructions(function), [&](Instruction &instruction) {
+      auto *call = dyn_cast<CallBase>(&instruction);
+      return call && matches(*call);
+    });
+  });
+}
+
+static bool asksProcessor(Module &module) {
+  return module.getNamedValue("__cpu_model") ||
+         module.getNamedValue("__cpu_features2") ||
+         hasCall(module, [](CallBase &call) {
+           auto *assembly = dyn_cast<InlineAsm>(call.getCalledOperand());
+           return assembly && assembly->getAsmString().contains("cpuid");
+         });
+}
+
+/// Plain vector code can be compiled for any processor, but this call cannot.
+static bool needsExtension(CallBase &call) {
+  Function *callee = call.getCalledFunction();
+  if (callee && callee->isIntrinsic())
+    return callee->isTargetIntrinsic() &&
+           !callee->getName().starts_with("llvm.x86.sse.") &&
+           !callee->getName().starts_with("llvm.x86.sse2.");
+  auto isVector = [](Value *value) { return value->getType()->isVectorTy(); };
+  return (!callee || callee->isDeclaration()) &&
+         (isVector(&call) || any_of(call.args(), isVector));
+}
+
+void limitTargetFeatures(Program &program, Module &prepared) {
+  constexpr StringLiteral name = "target-features";
+  auto widened = filter_to_vector(program.stubs, [&](const Stub &stub) {
+    return stub.declaration->getFnAttribute(name) !=
+           stub.site.function->getFnAttribute(name);
+  });
+  if (widened.empty() || !asksProcessor(program.module))
+    return;
+  if (hasCall(prepared, needsExtension))
+    return program.report(
+        widened.front().site,
+        "this derivative needs the instruction set extensions of every "
+        "function "
+        "that it may call, even on a processor that lacks them; choose between "
+        "requests in separate files, not inside a request",
+        DS_Warning);
+  for (const Stub &stub : widened) {
+    stub.declaration->removeFnAttr(name);
+    copyCodegenAttributes(*stub.site.function, *stub.declaration);
+  }
 }
 
 } // namespace llvm::ad

@@ -118,6 +118,11 @@ void copyCodegenAttributes(const Function &from, Function &to);
 /// Lets `to` use the instruction set extensions of `from` too.
 void addTargetFeatures(const Function &from, Function &to);
 
+/// A program that asks the processor for its extensions must run without them.
+/// Takes back what `addTargetFeatures` gave the stubs, unless `prepared` needs
+/// it.
+void limitTargetFeatures(Program &program, Module &prepared);
+
 /// Reads registration globals, `annotate` strings and function attributes.
 void collectAnnotations(Program &program);
 
@@ -164,6 +169,8 @@ void wrapStructRules(Program &program);
 /// In prepared copies: makes strict floating point plain, and gathers and
 /// scatters scalar.
 void expandIntrinsics(Module &module);
+/// In the user's module: makes ordinary functions of coroutines, ahead of time.
+void splitCoroutines(Module &module);
 
 /// Moves the code that the stubs need from `generated` into the user's module.
 /// `originals` says which of its symbols each declaration stands for.

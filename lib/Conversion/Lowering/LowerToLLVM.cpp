@@ -3,6 +3,7 @@
 
 #include "Conversion/Expand.h"
 #include "Emitter.h"
+#include "Passes/Reproducer.h"
 #include "Rules/Arrays.h"
 #include "Runtime.h"
 #include "Steps.h"
@@ -78,7 +79,7 @@ struct LowerToLLVMPass : PassWrapper<LowerToLLVMPass, OperationPass<ModuleOp>> {
     registry.insert<ADDialect, cf::ControlFlowDialect>();
   }
   void runOnOperation() override {
-    if (failed(lower()))
+    if (failed(lower()) || failed(verifyOwnOutput(getOperation(), "lowering")))
       signalPassFailure();
   }
 

@@ -45,6 +45,10 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
       *this, "tape-everything",
       llvm::cl::desc(
           "Store every value that the derivative needs; recompute nothing")};
+  Option<bool> check{
+      *this, "check",
+      llvm::cl::desc(
+          "Compare each request with finite differences when it runs")};
 };
 } // namespace
 
@@ -59,7 +63,9 @@ void mlir::ad::registerLoweringPasses() {
   PassPipelineRegistration<PipelineOptions>(
       "ad-pipeline", "Replace every request, then lower to the llvm dialect",
       [](OpPassManager &pm, const PipelineOptions &options) {
-        pm.addPass(createDifferentiatePass({options.tapeEverything}));
+        pm.addPass(
+            createDifferentiatePass({.tapeEverything = options.tapeEverything,
+                                     .check = options.check}));
         buildLowerToLLVMPipeline(pm);
       });
 }

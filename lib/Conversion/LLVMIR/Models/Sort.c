@@ -77,3 +77,11 @@ void *bsearch(const void *key, const void *base, size_t count, size_t size,
   }
   return 0;
 }
+
+void *lfind(const void *key, const void *base, const size_t *count, size_t size,
+            int (*compare)(const void *, const void *)) {
+  for (size_t i = 0; i < *count; ++i)
+    if (!compare(key, (const char *)base + i * size))
+      return (char *)base + i * size;
+  return 0;
+}
