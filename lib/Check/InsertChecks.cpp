@@ -169,7 +169,7 @@ void RunBuilder::passArguments() {
   for (auto [i, primal] : llvm::enumerate(primals)) {
     bool isActive = isDifferentiated(request.arguments[i]);
     if (isPointer(primal)) {
-      checked.call(
+      primal = checked.call(
           b, "pointer",
           {argumentNumber(i), primal, isActive ? companions[i][lane] : primal});
     } else if (isActive) {

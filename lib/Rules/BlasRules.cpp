@@ -3,6 +3,7 @@
 #include "BlasCall.h"
 #include "Dialect/StageAttributes.h"
 #include "LibraryTables.h"
+#include "Rules/Mpi.h"
 #include "Rules/Rules.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -82,12 +83,14 @@ static void transpose(TransposeBuilder &b, LLVM::CallOp op,
 void ad::attachBlasTransposes(MLIRContext *context) {
   struct Model : LinearOpInterface::ExternalModel<Model, LLVM::CallOp> {
     LogicalResult transpose(Operation *op, TransposeBuilder &b) const {
+      if (succeeded(transposeMpiMove(b, op)))
+        return success();
       auto call = cast<LLVM::CallOp>(op);
       std::optional<Symbol> library =
           Symbol::parse(call.getCallee().value_or(""), op);
       if (!library || !op->hasAttr(tangentInput))
         return op->emitError("is applied to tangents, but only calls of BLAS "
-                             "have a transpose");
+                             "and MPI have a transpose");
       ::transpose(b, call, *library);
       return success();
     }

@@ -1,6 +1,7 @@
 // Prints a module of the llvm dialect as LLVM IR.
 
 #include "EmitLLVM.h"
+#include "Rules/Mpi.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -42,6 +43,10 @@ struct EmitLLVMPass : PassWrapper<EmitLLVMPass, OperationPass<ModuleOp>> {
         translateModuleToLLVMIR(module, context);
     if (!exported) {
       emitError(module.getLoc(), "cannot translate the module to LLVM IR");
+      return signalPassFailure();
+    }
+    if (llvm::Error problem = ad::linkMpiHelpers(*exported)) {
+      emitError(module.getLoc(), llvm::toString(std::move(problem)));
       return signalPassFailure();
     }
     output << *exported;

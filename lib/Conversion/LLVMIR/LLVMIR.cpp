@@ -6,6 +6,7 @@
 #include "Passes/Passes.h"
 #include "Passes/Reproducer.h"
 #include "Registration.h"
+#include "Rules/Mpi.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
@@ -135,6 +136,10 @@ static LogicalResult run(Program &program) {
   if (beforeLink) {
     offerRepeats(program);
     keepUntilLink(program);
+  }
+  if (Error problem = mlir::ad::linkMpiHelpers(program.module)) {
+    program.module.getContext().emitError(toString(std::move(problem)));
+    return failure();
   }
   return success();
 }

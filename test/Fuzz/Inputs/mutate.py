@@ -156,17 +156,17 @@ def mangled_request(rng: random.Random) -> bytes:
         has_shadow = "ptr" in argument or (entry.startswith("fwd") and argument[0] != "i")
         operands += [argument] * (1 + has_shadow)
     operands += {"reverse": [REAL, POINTER], "fwdsplit": [POINTER]}.get(entry, [])
-    for _ in range(rng.choice([0, 0, 1, 1, 2, 4])):
+    for _ in range(rng.choice([0, 0, 0, 1, 1, 3])):
         at = rng.randint(0 if rng.random() < 0.1 else 1, max(1, len(operands)))
         marker = f"ptr @enzyme_{rng.choice(MARKERS)}"
         extra = rng.choice([[], [marker], [marker, rng.choice(OPERANDS)], [rng.choice(OPERANDS)]])
         operands[at : at + rng.randrange(2)] = extra
-    result = rng.choice(RESULTS)
+    result = rng.choice(["void", rng.choice(RESULTS)])
     if result == "%three" and rng.random() < 0.7:
         result, operands = "void", ["ptr sret(%three) %p", *operands]
 
     text = PRELUDE + "".join(f"@enzyme_{name} = external global i32\n" for name in MARKERS)
-    for number in range(rng.choice([0, 0, 1, 2])):
+    for number in range(rng.choice([0, 0, 0, 1, 1, 2])):
         others = rng.choices([*ARGUMENTS, "memory"], k=rng.choice([0, 1, 1, 2, 2, 3]))
         entries = ", ".join(f"ptr @{name}" for name in [function, *others])
         kind = rng.choice(REGISTRATIONS)
