@@ -136,7 +136,8 @@ static Verdict judgeAll(Finding *finding, double step, bool isRefined) {
     addOutput(&own, cell, 1, step);
     Verdict verdict = judge(own, cell->derivative, isRefined);
     if (verdict > worst)
-      worst = verdict, *finding = (Finding){cell->derivative, own.slope, cell};
+      worst = verdict,
+      *finding = (Finding){cell->derivative, own.slope, cell, false};
   }
   if (check->flags & CheckForward)
     return worst;

@@ -2,13 +2,13 @@
 // point, gathers and scatters, matrices, coroutines and some integer SIMD.
 
 #include "Program.h"
+#include "Simplify.h"
 
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/IntrinsicsX86.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/Local.h"
 
@@ -260,36 +260,6 @@ static void simplifyMoves(Function &function) {
 // What upstream's passes lower
 //===----------------------------------------------------------------------===//
 
-namespace {
-struct Upstream {
-  Upstream() {
-    builder.registerModuleAnalyses(modules);
-    builder.registerCGSCCAnalyses(components);
-    builder.registerFunctionAnalyses(functions);
-    builder.registerLoopAnalyses(loops);
-    builder.crossRegisterProxies(loops, functions, components, modules);
-  }
-
-  void run(Function &function, StringRef pipeline) {
-    FunctionPassManager passes;
-    cantFail(builder.parsePassPipeline(passes, pipeline));
-    passes.run(function, functions);
-  }
-
-  void run(Module &module, StringRef pipeline) {
-    ModulePassManager passes;
-    cantFail(builder.parsePassPipeline(passes, pipeline));
-    passes.run(module, modules);
-  }
-
-  PassBuilder builder;
-  LoopAnalysisManager loops;
-  FunctionAnalysisManager functions;
-  CGSCCAnalysisManager components;
-  ModuleAnalysisManager modules;
-};
-} // namespace
-
 static bool isMatrixOperation(Instruction &instruction) {
   auto *call = dyn_cast<IntrinsicInst>(&instruction);
   return call &&
@@ -303,7 +273,7 @@ static bool isVectorOfAddresses(Instruction &instruction) {
 
 void splitCoroutines(Module &module) {
   if (any_of(module, std::mem_fn(&Function::isPresplitCoroutine)))
-    Upstream().run(module, "coro-early,cgscc(coro-split),coro-cleanup");
+    Simplifier().run(module, "coro-early,cgscc(coro-split),coro-cleanup");
 }
 
 void expandIntrinsics(Module &module) {
@@ -321,10 +291,10 @@ void expandIntrinsics(Module &module) {
     }
     simplifyMoves(function);
     if (any_of(instructions(function), isMatrixOperation))
-      Upstream().run(function, "lower-matrix-intrinsics<minimal>");
+      Simplifier().run(function, "lower-matrix-intrinsics<minimal>");
     // The analysis follows addresses one by one, and LLVM's gathers take many.
     if (any_of(instructions(function), isVectorOfAddresses))
-      Upstream().run(function, "scalarizer<load-store>");
+      Simplifier().run(function, "scalarizer<load-store>");
   }
   for (Function &function : make_early_inc_range(module))
     if (function.isIntrinsic() && function.use_empty())

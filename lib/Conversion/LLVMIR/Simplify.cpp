@@ -171,6 +171,17 @@ void pinLoad(LoadInst &load) {
   load.setMetadata(pinnedName, MDNode::get(load.getContext(), {}));
 }
 
+void Simplifier::run(Function &function, StringRef pipeline) {
+  pipelines->run(function, pipeline);
+}
+
+void Simplifier::run(Module &module, StringRef pipeline) {
+  ModulePassManager passes;
+  cantFail(pipelines->builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, pipelines->modules);
+  pipelines->modules.clear();
+}
+
 void Simplifier::promote(Function &function) {
   pipelines->run(function, "sroa<modify-cfg>");
 }

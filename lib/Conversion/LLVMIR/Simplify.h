@@ -21,6 +21,9 @@ public:
   Simplifier();
   ~Simplifier();
 
+  /// Runs a pipeline of upstream passes, written as for `opt`.
+  void run(Function &function, StringRef pipeline);
+  void run(Module &module, StringRef pipeline);
   /// Turns stack slots into values, and nothing else.
   void promote(Function &function);
   /// Readies a fresh copy for the steps below.

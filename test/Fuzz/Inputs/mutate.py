@@ -132,9 +132,10 @@ ARGUMENTS = {
     "large": ["ptr byval(%three) %p"],
     "asks": [REAL, POINTER, "i32 %n"],
 }
-ENTRY_POINTS = 4 * "autodiff fwddiff augmentfwd reverse fwdsplit".split() + (
-    "augmentsize free_caches call_inactive ignore_derivatives virtualreverse iter double"
-).split()
+ENTRY_POINTS = (
+    4 * "autodiff fwddiff augmentfwd reverse fwdsplit".split()
+    + ("augmentsize free_caches call_inactive ignore_derivatives virtualreverse iter double").split()
+)
 MARKERS = (
     "const out dup dupnoneed dupv width tape allocated primal_return const_return "
     "active_return dup_return noret nofree interleave byref"
