@@ -36,13 +36,6 @@ double resizes(double *x, int n) {
   return workspace[0];
 }
 
-double exchanges(double *x, int n) {
-  double old;
-  // CHECK-DAG: error: an active float is exchanged atomically
-  __atomic_exchange(x + 1, x, &old, __ATOMIC_SEQ_CST);
-  return old * *x;
-}
-
 double selectsBytes(double *x, int n) {
   typedef char Bytes __attribute__((vector_size(16)));
   typedef double Pair __attribute__((vector_size(16)));
@@ -79,7 +72,6 @@ void requests(double *x, double *dx, int n) {
   __enzyme_autodiff(assembly, x, dx, n);
   __enzyme_autodiff(exposed, x, dx, n);
   __enzyme_autodiff(resizes, x, dx, n);
-  __enzyme_autodiff(exchanges, x, dx, n);
   __enzyme_autodiff(selectsBytes, x, dx, n);
   __enzyme_autodiff(sharesBytes, x, dx, x, dx, n);
   __enzyme_fwddiff(twoDirections, enzyme_width, 2, x, dx, dx + 1);

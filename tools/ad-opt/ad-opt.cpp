@@ -16,6 +16,7 @@
 #include "mlir/Transforms/Passes.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/SourceMgr.h"
@@ -147,11 +148,27 @@ LogicalResult Driver::runOnMLIR(std::unique_ptr<llvm::MemoryBuffer> input) {
                      extended);
 }
 
+/// LLVM's readers trust their input, and can crash on a damaged file. Nothing
+/// that they have touched is safe to use or destroy after that.
+static std::unique_ptr<llvm::Module> parseOrExit(llvm::MemoryBufferRef input,
+                                                 llvm::LLVMContext &context) {
+  std::unique_ptr<llvm::Module> module;
+  llvm::CrashRecoveryContext::Enable();
+  if (!llvm::CrashRecoveryContext().RunSafely(
+          [&] { module = parseLLVMIR(input, context); })) {
+    llvm::WithColor::error(llvm::errs(), input.getBufferIdentifier())
+        << "the input is damaged, and LLVM cannot read it; generate it again\n";
+    std::_Exit(EXIT_FAILURE);
+  }
+  llvm::CrashRecoveryContext::Disable();
+  return module;
+}
+
 LogicalResult Driver::runOnLLVMIR(llvm::MemoryBufferRef input) {
   StringRef name = input.getBufferIdentifier();
   llvm::LLVMContext llvmContext;
   llvmContext.setDiagnosticHandler(std::make_unique<DiagnosticPrinter>(name));
-  std::unique_ptr<llvm::Module> module = parseLLVMIR(input, llvmContext);
+  std::unique_ptr<llvm::Module> module = parseOrExit(input, llvmContext);
   if (!module)
     return failure();
 
