@@ -149,10 +149,11 @@ class Batch:
         for name, text in re.findall(r"^@(\w+) ([^@]*)", output, re.MULTILINE):
             self.outcomes[name] = read_outcome(text)
 
-    def check(self, trials: Sequence[Trial]) -> list[Outcome]:
+    def check(self, trials: Sequence[Trial], execute: bool) -> list[Outcome]:
         self.compile(trials)
         failure = Outcome("oracle", "the harness did not report")
-        if built := [trial for trial in trials if trial.program.name not in self.outcomes]:
+        built = [trial for trial in trials if trial.program.name not in self.outcomes]
+        if built and execute:
             try:
                 self.execute(built)
             except BuildFailure as error:

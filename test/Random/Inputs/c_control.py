@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from generator import Generator
 
 Lines = list[str]
-PARAMETERS = "(double *p, double *q, double a, int depth, struct outside *o, const double *k)"
+PARAMETERS = "(double *p, double *q, const double *in, double a, int depth, struct outside *o, const double *k)"
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,8 @@ class ControlGenerator(Generator):
         if depth == 0:
             if (s.singles or s.rows) and self.chance(0.3):
                 return f"(double){self.single_place(s)}"
+            if self.chance(0.2):
+                return f"in[{self.index(s)}]"
             return self.place(s) if self.chance(0.9) else f"(double){self.constant()}"
         part = self.open_part()
         x, y = (self.value(s, self.rng.randrange(depth)) for _ in range(2))
@@ -168,6 +170,21 @@ class ControlGenerator(Generator):
         target = self.pick(total, f"{self.array(s)}[i]")
         return [f"for (int i = 0; i < 2 + (depth & 1) * 2; ++i) {target} += {term};"]
 
+    def independent(self, s: Scope) -> Lines:
+        """Iterations that only meet in a sum, in which the result may be linear."""
+        i, term, outer = self.name("i"), self.name("term"), self.name("x")
+        inner = Scope(counters=(*s.counters, i), may_call=s.may_call, room=s.room - 1)
+        target = self.pick("total", "total", self.pick(*s.scalars), f"{self.array(s)}[{i} & 3]")
+        return [
+            f"double {outer} = {self.pick(*s.scalars)};",
+            f"for (int {i} = 0; {i} < {self.pick('4', '3 + depth')}; ++{i}) {{ double {term}; {{",
+            f"double a = in[{i} & 3], b = {outer}, c = a * k[{i} & 3], own[8], *p = own, *q = own + 4;",
+            "for (int i = 0; i < 8; ++i) own[i] = in[i & 3] * (0.3 + 0.1 * (double)i);",
+            *self.block(inner),
+            f"{term} = {self.value(inner)}; }}",
+            f"{self.pick('', '', f'if ({term} > 0.1137) ')}{target} += 0.2 * {term}; }}",
+        ]
+
     def stencil(self, s: Scope) -> Lines:
         """Long enough for the vector loops that an optimiser makes."""
         size, steps = self.pick("19", "13 + depth"), self.pick("1", "3")
@@ -250,7 +267,7 @@ class ControlGenerator(Generator):
     def invoke(self, s: Scope, callee: str, depth: str = "depth") -> Lines:
         if not s.may_call:
             return self.assign(s)
-        arguments = f"{self.array(s)}, {self.array(s)}, {self.value(s, 1)}, {depth}, o, k"
+        arguments = f"{self.array(s)}, {self.array(s)}, {self.pick('in', 'in', 'k', self.array(s))}, {self.value(s, 1)}, {depth}, o, k"
         call = f"double r = {callee}({arguments}); {self.place(s)} = sin(r);"
         # The fuel bounds the run time, whatever loops the calls are in.
         fuel = self.symbol("fuel")

@@ -8,7 +8,7 @@ from c_memory import MemoryGenerator
 from generator import Program
 
 FEATURES = """
-    nested reduction stencil walk converge leave search skip irreducible switch guard discard inactive
+    nested reduction independent stencil walk converge leave search skip irreducible switch guard discard inactive
     call indirect recurse variadic alias address swap maybe_active stack heap matrix realloc global_array
     global_pointer overwrite sort pair linked pointer_bits sign_bits mantissa_bits carried_bits single
     extended complex vector caller_struct caller_union caller_retyped struct_copy struct_pieces
@@ -202,11 +202,25 @@ class CGenerator(MemoryGenerator):
             body += self.statement(s, self.pending.pop())
         return [
             f"static double {self.symbol(f'f{self.function}')}{PARAMETERS} {{",
-            "double b = 0.7 * p[1], c = q[2] - 0.2 * a;",
+            "double b = 0.7 * p[1], c = q[2] - 0.2 * a, total = 0.0;",
             *body,
             *self.block(s, 1),
-            "return a + 0.5 * b * c;",
+            "return a + 0.5 * b * c + total;",
             "}",
+        ]
+
+    def first_call(self, callee: str) -> Lines:
+        """The arrays are the caller's and may overlap, or else the input is only read."""
+        depth, q = self.pick("2", "o->body->id - 1"), self.pick(4, 4, 2)
+        rest = f"x[7], {depth}, o, k)"
+        if self.chance(0.55):
+            return [f"return {callee}(x, x + {q}, x + 1, {rest};"]
+        p = self.pick("work", "work", "o->record->data")
+        storage, release = self.pick(("work[8]", ""), ("*work = (double *)malloc(64)", "free(work);"))
+        return [
+            f"double {storage}; for (int i = 0; i < 8; ++i) work[i] = x[i] * x[7 - i] + 0.1 * (double)i;",
+            f"double result = {callee}({p}, work + {q}, x + 1, {rest} + work[1] * work[5];",
+            f"{release} return result;",
         ]
 
     def program(self) -> Program:
@@ -221,10 +235,9 @@ class CGenerator(MemoryGenerator):
             *(f"static double {name}{PARAMETERS};" for name in names),
             *self.declarations,
             *bodies,
-            f"static double {self.symbol('program')}(double *x, struct outside *o, const double *k) {{",
+            f"static double {self.symbol('program')}(double *{self.pick('', '__restrict ')}x, struct outside *o, const double *k) {{",
             f"{self.symbol('fuel')} = 6;",
-            # The depth is 2, which the compiler cannot know; p and q may overlap.
-            f"return {names[-1]}(x, x + {self.pick(4, 4, 2)}, x[7], {self.pick('2', 'o->body->id - 1')}, o, k);",
+            *self.first_call(names[-1]),
             "}\n",
         ]
         return Program(str(self.seed), "\n".join(lines), "", frozenset(self.used), self.parts)

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Checks the derivatives of random programs against an independent oracle. See docs/testing.md.
 
     check.py --build build --seeds 1-20000 --reduce failures
@@ -52,9 +53,9 @@ def generate(options: argparse.Namespace, seed: int, omitted: frozenset[int] = f
     return (MLIRGenerator if options.language == "mlir" else CGenerator)(seed, omitted, options.features).program()
 
 
-def check(tools: Tools, setting: Setting, trials: Sequence[Trial]) -> list[Outcome]:
+def check(tools: Tools, setting: Setting, trials: Sequence[Trial], execute: bool = True) -> list[Outcome]:
     with tempfile.TemporaryDirectory() as folder:
-        return Batch(tools, setting, Path(folder)).check(trials)
+        return Batch(tools, setting, Path(folder)).check(trials, execute)
 
 
 def plan(options: argparse.Namespace) -> Iterator[Work]:
@@ -108,7 +109,8 @@ def reduce(options: argparse.Namespace, tools: Tools, result: Result) -> None:
         smaller = Trial(generate(options, int(trial.program.name), omitted | {part}), trial.mode)
         if (smaller.program.c, smaller.program.mlir) == (trial.program.c, trial.program.mlir):
             continue
-        if kind_of(found := check(tools, setting, [smaller])[0]) == kind_of(outcome):
+        found = check(tools, setting, [smaller], execute=outcome.verdict not in ("refused", "crash"))[0]
+        if kind_of(found) == kind_of(outcome):
             trial, outcome, omitted = smaller, found, omitted | {part}
     program, head = trial.program, f"// {setting.level} {setting.tape} {trial.mode}\n"
     options.reduce.mkdir(parents=True, exist_ok=True)
@@ -148,31 +150,41 @@ def parse_seeds(text: str) -> list[int]:
     return list(dict.fromkeys(itertools.chain.from_iterable(range(r[0], r[-1] + 1) for r in ranges)))
 
 
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("files", nargs="*", type=Path, help="reduced programs to run instead of random ones")
-    parser.add_argument("--build", type=Path, default="build", help="holds bin/ad-opt and lib/ADPlugin.so")
+def make_parser(description: str) -> argparse.ArgumentParser:
+    """The options that choose the programs and the compiler."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--clang", default="clang-22")
-    parser.add_argument("--language", choices=("c", "mlir"), default="c")
     parser.add_argument("--seeds", type=parse_seeds, default="1-100", help="such as 1-100,250")
     for name, known in (("levels", LEVELS), ("tapes", TAPES), ("modes", MODES)):
         parser.add_argument(f"--{name}", nargs="+", choices=known, default=list(known))
     parser.add_argument("--features", nargs="+", default=[], help="use these in every program")
     parser.add_argument("--flags", default="", help="more flags for Clang")
     parser.add_argument("--batch", type=int, default=16, help="programs per translation unit")
+    parser.set_defaults(language="c")
+    return parser
+
+
+def parse_options() -> argparse.Namespace:
+    parser = make_parser(__doc__)
+    parser.add_argument("files", nargs="*", type=Path, help="reduced programs to run instead of random ones")
+    parser.add_argument("--build", type=Path, default="build", help="holds bin/ad-opt and lib/ADPlugin.so")
+    parser.add_argument("--language", choices=("c", "mlir"), default="c")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--reduce", type=Path, metavar="FOLDER", help="write each failure there, reduced")
     parser.add_argument("--refusals", type=float, default=0, metavar="PERCENT", help="tolerate this many")
-    parser.add_argument("--first-failure", action="store_true", help="stop at the first failure")
     parser.add_argument("--table", action="store_true", help="count by feature, level, tape and mode")
     return parser.parse_args()
 
 
-def main() -> int:
-    options, tally = parse_options(), Tally()
+def make_tools(options: argparse.Namespace) -> Tools:
     plugin, ad_opt = (str(options.build.resolve() / path) for path in ("lib/ADPlugin.so", "bin/ad-opt"))
     harness = build_harness(options.clang, options.build / "test" / "Random")
-    tools = Tools(options.clang, plugin, ad_opt, tuple(options.flags.split()), harness)
+    return Tools(options.clang, plugin, ad_opt, tuple(options.flags.split()), harness)
+
+
+def main() -> int:
+    options, tally = parse_options(), Tally()
+    tools = make_tools(options)
     with ProcessPoolExecutor(options.jobs) as pool:
         batches = (
             check_files(options, tools)
@@ -192,8 +204,6 @@ def main() -> int:
                 )
                 if options.reduce and not options.files:
                     reduce(options, tools, result)
-                if options.first_failure and outcome.verdict not in REFUSALS:
-                    break
         except KeyboardInterrupt:
             print("interrupted")
         pool.shutdown(cancel_futures=True)
