@@ -267,7 +267,8 @@ class ControlGenerator(Generator):
     def invoke(self, s: Scope, callee: str, depth: str = "depth") -> Lines:
         if not s.may_call:
             return self.assign(s)
-        arguments = f"{self.array(s)}, {self.array(s)}, {self.pick('in', 'in', 'k', self.array(s))}, {self.value(s, 1)}, {depth}, o, k"
+        arrays = f"{self.array(s)}, {self.array(s)}, {self.pick('in', 'in', 'k', self.array(s))}"
+        arguments = f"{arrays}, {self.value(s, 1)}, {depth}, o, k"
         call = f"double r = {callee}({arguments}); {self.place(s)} = sin(r);"
         # The fuel bounds the run time, whatever loops the calls are in.
         fuel = self.symbol("fuel")

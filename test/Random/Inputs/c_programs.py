@@ -172,7 +172,9 @@ class CGenerator(MemoryGenerator):
 
     def union_widths(self, s: Scope) -> Lines:
         wide = self.pick(("double",), ("double",), ("double", "double"), ("int", "double"), ("doubles",))
-        narrow = self.pick(("float",), ("float", "float"), ("int", "float"), ("floats",), ("float", "double"))
+        # Clang 22 itself loses half of the double in `union { double; struct { float; double; }; }` when it
+        # passes one by value, so that struct has no padding here.
+        narrow = self.pick(("float",), ("float", "float"), ("int", "float"), ("floats",), ("float", "float", "double"))
         return self.union(s, wide, narrow)
 
     def union_pointer(self, s: Scope) -> Lines:
@@ -235,7 +237,8 @@ class CGenerator(MemoryGenerator):
             *(f"static double {name}{PARAMETERS};" for name in names),
             *self.declarations,
             *bodies,
-            f"static double {self.symbol('program')}(double *{self.pick('', '__restrict ')}x, struct outside *o, const double *k) {{",
+            f"static double {self.symbol('program')}(double *{self.pick('', '__restrict ')}x,",
+            "struct outside *o, const double *k) {",
             f"{self.symbol('fuel')} = 6;",
             *self.first_call(names[-1]),
             "}\n",

@@ -11,6 +11,7 @@ import itertools
 import random
 import re
 import resource
+import signal
 import sys
 import tempfile
 from collections import Counter, defaultdict
@@ -185,7 +186,8 @@ def make_tools(options: argparse.Namespace) -> Tools:
 def main() -> int:
     options, tally = parse_options(), Tally()
     tools = make_tools(options)
-    with ProcessPoolExecutor(options.jobs) as pool:
+    # An interrupt is for this process alone, so that it does not look like a crash of the compiler.
+    with ProcessPoolExecutor(options.jobs, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)) as pool:
         batches = (
             check_files(options, tools)
             if options.files
