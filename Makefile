@@ -7,7 +7,8 @@ BUILD_PACKAGES = clang-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-2
                  python3-dev python3-numpy python3-venv pybind11-dev
 TEST_PACKAGES = git libclang-rt-22-dev libeigen3-dev libboost-dev libopenblas-dev libopenblas64-dev
 TEST_PACKAGES += libomp-22-dev
-LINT_PACKAGES = clang-format-22 clang-tidy-22 python3-venv
+TEST_PACKAGES += libopenmpi-dev openmpi-bin libmpich-dev mpich
+LINT_PACKAGES = clang-format-22 clang-tidy-22 python3-venv libmpich-dev
 
 .PHONY: all demo test bench docs lint wheel
 
