@@ -4,6 +4,7 @@
 
 #include "ABI.h"
 #include "Copier.h"
+#include "OpenMP.h"
 #include "RustLibrary.h"
 #include "Simplify.h"
 
@@ -144,7 +145,9 @@ Function *Preparer::getCopy(Function &body) {
   applyAnnotations(*copy);
   simplifier.promote(*copy);
   disableZeroTests(body, *copy);
+  expandOpenMPCalls(*copy, program, copier);
   settle(*copy);
+  simplifyTeams(*copy, program, copier);
   if (none_of(instructions(*copy), [](Instruction &instruction) {
         return instruction.mayThrow(/*IncludePhaseOneUnwind=*/true);
       }))
@@ -204,7 +207,8 @@ bool Preparer::resolveCalls(Function &copy, bool mayInline) {
   }
   for (CallBase *call : resolved) {
     InlineFunctionInfo info;
-    if (mayInline && shouldInline(copy, *call->getCalledFunction()))
+    if (mayInline && !startsTeam(*call) &&
+        shouldInline(copy, *call->getCalledFunction()))
       (void)InlineFunction(*call, info);
   }
   return !resolved.empty();

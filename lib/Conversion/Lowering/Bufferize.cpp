@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Dialect/SCF/Transforms/Passes.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -154,6 +155,8 @@ LogicalResult mlir::ad::bufferizeTensors(ModuleOp module, PipelineRunner run) {
   bufferize.addPass(createCanonicalizerPass());
   bufferize.addPass(bufferization::createEmptyTensorToAllocTensorPass());
   bufferize.addPass(bufferization::createOneShotBufferizePass(options));
+  // Deallocation does not know `scf.forall`.
+  bufferize.addPass(createForallToParallelLoopPass());
   if (failed(run(bufferize)) || failed(deallocate(module, before)))
     return failure();
 

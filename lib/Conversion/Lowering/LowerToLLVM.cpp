@@ -3,6 +3,7 @@
 
 #include "Conversion/Expand.h"
 #include "Emitter.h"
+#include "Parallel/Parallel.h"
 #include "Passes/Reproducer.h"
 #include "Rules/Arrays.h"
 #include "Runtime.h"
@@ -329,7 +330,8 @@ LogicalResult LowerToLLVMPass::lower() {
     return op->emitOpError("must be replaced before lowering to LLVM; add "
                            "--ad-pipeline");
   });
-  if (unfinished.wasInterrupted() || failed(expandHighLevelOps()))
+  if (unfinished.wasInterrupted() || failed(expandHighLevelOps()) ||
+      failed(lowerLoopsToThreads(module)))
     return failure();
   hoistScopedAllocas(module);
   markUnwindingCalls(module);

@@ -49,6 +49,10 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
       *this, "check",
       llvm::cl::desc(
           "Compare each request with finite differences when it runs")};
+  Option<bool> openmp{
+      *this, "openmp",
+      llvm::cl::desc(
+          "Run parallel loops on OpenMP threads; link with -fopenmp")};
 };
 } // namespace
 
@@ -63,9 +67,10 @@ void mlir::ad::registerLoweringPasses() {
   PassPipelineRegistration<PipelineOptions>(
       "ad-pipeline", "Replace every request, then lower to the llvm dialect",
       [](OpPassManager &pm, const PipelineOptions &options) {
-        pm.addPass(
-            createDifferentiatePass({.tapeEverything = options.tapeEverything,
-                                     .check = options.check}));
+        pm.addPass(createDifferentiatePass(
+            {.tapeEverything = options.tapeEverything,
+             .threads = options.openmp ? "openmp" : "one",
+             .check = options.check}));
         buildLowerToLLVMPipeline(pm);
       });
 }
