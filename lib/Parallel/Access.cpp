@@ -51,6 +51,11 @@ bool Access::isPredictableIn(scf::ForOp nest) const {
          llvm::all_of(indices, predictable);
 }
 
+bool Access::isBoundedIn(scf::ForOp nest) const {
+  return isPredictableIn(nest) ||
+         (hasAddress() && nest.isDefinedOutsideOfLoop(memory));
+}
+
 Layout::Layout(Emitter b, Value memory)
     : elementType(getElementTypeOrSelf(memory)) {
   b.setInsertionPointAfterValue(memory);

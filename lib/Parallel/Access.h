@@ -41,6 +41,8 @@ struct Access {
   int64_t unit() const;
   /// Whether the address follows from the counters of the nest.
   bool isPredictableIn(scf::ForOp nest) const;
+  /// The same, or a memref from outside the nest bounds it.
+  bool isBoundedIn(scf::ForOp nest) const;
 
   Operation *op;
   Value memory;

@@ -19,6 +19,8 @@ struct Span {
   LinearForm form;
   int64_t bytes, unit;
   SmallVector<Operation *> ops;
+  /// It has no form, and its range is learnt as the nest runs.
+  bool isOpen = false;
 };
 
 class NestRewriter {
@@ -41,7 +43,9 @@ public:
     // it is the only way where the arrays interleave.
     auto *drained = llvm::partition(plain, [&](Operation *op) {
       return Access::is(op) && Access(op).isPredictableIn(nest) &&
-             isInInnermostLoop(op);
+             isInInnermostLoop(op) && llvm::none_of(sums, [&](Operation *sum) {
+               return !Access(sum).isBoundedIn(nest) && mayShareObject(op, sum);
+             });
     });
     for (Operation *op : sums)
       addToSpan(op, allowsBuffers && !op->getAttr("mixed") ? Access(op).unit()
@@ -66,12 +70,14 @@ private:
     Access access(op);
     Emitter at(op);
     Value address = addresses[op] = access.address(at, layouts, nest);
+    if (!access.isBoundedIn(nest))
+      return spans.push_back({{}, 0, unit, {op}, true});
     LinearForm form = LinearForm::of(address);
     if (unit > 0 && !form.movesInStepsOf(unit, nest))
       unit = ADNoBuffer;
     for (Span &span : spans) {
       int64_t gap = form.constant - span.form.constant;
-      if (span.unit != unit || !span.form.hasSameTerms(form) ||
+      if (span.isOpen || span.unit != unit || !span.form.hasSameTerms(form) ||
           std::abs(gap) > maxGap || (unit > 0 && gap % unit))
         continue;
       span.bytes = std::max(span.bytes, gap + access.bytes()) -
@@ -107,6 +113,39 @@ private:
           arith::MulFOp::create(b, count, ranges.repetitions(span.ops[0])));
     }
     LLVM::StoreOp::create(b, work, field(offsetof(ADNest, work)));
+  }
+
+  /// The span's buffer may change at each miss.
+  void redirectOpen(size_t index) {
+    Operation *sum = spans[index].ops.front();
+    int64_t unit = spans[index].unit;
+    if (unit == ADNoBuffer)
+      return makeAtomic(sum, helpers);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(sum);
+    auto load = [&](Type type, size_t offset) -> Value {
+      return LLVM::LoadOp::create(b, type, field(index, offset));
+    };
+    Type i64 = b.getI64Type();
+    Value address = convertInteger(b, addresses[sum], i64);
+    Value offset =
+        arith::SubIOp::create(b, address, load(i64, offsetof(ADSpan, origin)));
+    Value hits = b.both(b.compare(arith::CmpIPredicate::ult, offset,
+                                  load(i64, offsetof(ADSpan, bytes))),
+                        b.compare(arith::CmpIPredicate::eq,
+                                  b.both(offset, b.i64(unit - 1)), b.i64(0)));
+    b.ifElse(hits, [&](bool isBuffered) {
+      if (isBuffered) {
+        Value own =
+            b.advance(load(b.ptrType(), offsetof(ADSpan, base)), offset);
+        return b.clone(*sum)->setOperands({sum->getOperand(0), own});
+      }
+      makeAtomic(b.clone(*sum), helpers);
+      helpers.call(
+          b, "__ad_nest_miss",
+          {record, b.i64(static_cast<int64_t>(index)), address, b.i64(unit)});
+    });
+    sum->erase();
   }
 
   void redirect(Operation *sum, Value base, Value origin) {
@@ -146,7 +185,9 @@ private:
         from, LLVM::LoadOp::create(b, i64, field(offsetof(ADNest, to))));
     Value to = helpers.call(b, "__ad_nest_enter", record);
     for (auto [i, span] : llvm::enumerate(spans)) {
-      if (span.unit == ADPlainAccess)
+      if (span.isOpen)
+        redirectOpen(i);
+      if (span.isOpen || span.unit == ADPlainAccess)
         continue;
       Value base = LLVM::LoadOp::create(b, b.ptrType(),
                                         field(i, offsetof(ADSpan, base)));

@@ -265,13 +265,11 @@ private:
     });
     if (sums.empty() || !isSelfContained(loop))
       return;
-    // A memref bounds even the indices that depend on data.
     if (isAtomic)
       llvm::erase_if(sums, [&](Operation *sum) {
         Access access(sum);
-        return !access.isPredictableIn(loop) &&
-               !(access.hasAddress() &&
-                 loop.isDefinedOutsideOfLoop(access.memory));
+        return !access.isBoundedIn(loop) &&
+               !(access.hasAddress() && isa<FloatType>(access.type));
       });
     if (sums.empty() ||
         (isAtomic ? sums.size() > maxSumsPerNest : !canClaim(loop, sums)))

@@ -21,7 +21,7 @@ struct ADSpan {
   long origin;
 
   char *buffer;
-  long bytes, firstLow, firstHigh, isClaimed;
+  long bytes, firstLow, firstHigh, isClaimed, misses;
 };
 
 /// The sole right to add to some spans, or a request for it.

@@ -20,6 +20,9 @@ enum {
   MostStrips = 32,
   /// A buffer has at most this many elements per sum.
   Sparsity = 4,
+  /// Where addresses depend on data, it takes this many sums per element.
+  Reuse = 2,
+  FewestMisses = 64,
   /// Threads add their buffers in pieces, one behind the other.
   PieceBytes = 16384,
 };
@@ -55,7 +58,7 @@ HELPER void __ad_nest_begin(struct ADNest *nest, long begin, long end,
   for (long i = 0; i < spans; ++i) {
     struct ADSpan *span = &nest->claim.spans[i];
     span->base = span->buffer = 0;
-    span->origin = span->bytes = 0;
+    span->origin = span->bytes = span->misses = 0;
   }
 }
 
@@ -176,6 +179,31 @@ INLINE void addBuffer(const struct ADNest *nest, const struct ADSpan *span) {
     if (!nest->isAtomic)
       __ad_release(&single.claim);
   }
+}
+
+/// Notes an atomic sum of a span whose addresses depend on data. Once those
+/// come back to the same elements, a buffer takes the range that they have
+/// covered.
+HELPER void __ad_nest_miss(struct ADNest *nest, long index, long address,
+                           long unit) {
+  struct ADSpan *span = &nest->claim.spans[index];
+  if (address & (unit - 1))
+    return;
+  int isFirst = span->misses++ == 0 && !span->buffer;
+  if (isFirst || address < span->low)
+    span->low = address;
+  if (isFirst || address + unit > span->high)
+    span->high = address + unit;
+  long bytes = span->high - span->low;
+  if (span->misses < FewestMisses || span->misses * unit < Reuse * bytes)
+    return;
+  span->unit = unit;
+  addBuffer(nest, span);
+  free(span->buffer);
+  span->base = span->buffer = calloc(bytes, 1);
+  span->origin = span->low;
+  span->bytes = span->buffer ? bytes : 0;
+  span->misses = 0;
 }
 
 /// Returns whether there is another round.
