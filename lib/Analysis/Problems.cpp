@@ -251,10 +251,17 @@ private:
         bool dropped = slot.cell.droppedBy &&
                        (source.object->isOwn() ||
                         graph.mayFollow(slot.cell.droppedBy, edge.op));
-        bool isInteger = sometimesInteger.contains(&slot.cell);
+        bool isInteger =
+            slot.cell.varied && sometimesInteger.contains(&slot.cell);
         if ((!carries && !dropped && !slot.cell.scrambled) ||
             !mayOverlap(source.offsets, edge.size, slot.offsets,
                         slot.cell.size))
+          continue;
+        size_t facts =
+            llvm::hash_combine(carries, dropped, isInteger, slot.cell.scrambled,
+                               slot.cell.droppedBy, slot.cell.surelyDropped,
+                               slot.cell.addressLostBy);
+        if (std::exchange(copied[{&edge, &slot}], facts) == facts)
           continue;
         for (const Target &target : edge.to->targets) {
           Offsets block = target.offsets + Offsets::elements(1, edge.size);
@@ -263,12 +270,13 @@ private:
             drop(there, *target.object, edge);
           if (dropped)
             passDropped(slot.cell, there);
-          if (slot.cell.scrambled || isInteger)
-            for (Slot &other : target.object->slots)
-              if (other.cell.size == slot.cell.size &&
-                  mayOverlap(slot.offsets + -source.offsets + target.offsets, 1,
-                             other.offsets, 1))
-                pass(slot.cell, other.cell);
+          if (!slot.cell.scrambled && !isInteger)
+            continue;
+          Offsets moved = slot.offsets + -source.offsets + target.offsets;
+          for (Slot &other : target.object->slots)
+            if (other.cell.size == slot.cell.size &&
+                mayOverlap(moved, 1, other.offsets, 1))
+              pass(slot.cell, other.cell);
         }
       }
   }
@@ -634,6 +642,8 @@ private:
   DenseSet<const Cell *> writtenAsFloat;
   /// The copies of a union that is also given ordinary integers.
   DenseSet<const Cell *> sometimesInteger;
+  /// The facts that each block copy last took from each slot.
+  DenseMap<std::pair<const Edge *, const Slot *>, size_t> copied;
 
   bool changed = false;
 };

@@ -503,8 +503,12 @@ LogicalResult Linearizer::copyMemory(Value target, Value from, Value bytes) {
       return;
     if (inactive)
       fromShadow = {};
-    linear<CopyOp>(to, fromShadow, bytes, layout->period, layout->fields,
-                   false);
+    auto copy = linear<CopyOp>(to, fromShadow, bytes, layout->period,
+                               layout->fields, false);
+    if (fromShadow && analysis.isTagged(from)) {
+      setFlag(copy, attr::tagged);
+      whole.notesWidths = true;
+    }
     if (!layout->mayEndInFloat)
       return;
     Value whole =

@@ -163,7 +163,7 @@ private:
         break;
       for (StringRef name : {attr::objects, attr::singular, attr::tagged})
         if (Attribute fact = rule->getAttr(name);
-            fact && isa<LoadOp, StoreOp, AccumulateOp, ScaleOp>(made))
+            fact && isa<LoadOp, StoreOp, AccumulateOp, CopyOp, ScaleOp>(made))
           made.setAttr(name, fact);
     }
     return success();

@@ -1,6 +1,7 @@
 // Lowers `ad.copy` and `ad.mirror`, which walk a block of shadow memory by its
 // layout.
 
+#include "Dialect/StageAttributes.h"
 #include "ShadowWords.h"
 #include "Steps.h"
 #include "Words.h"
@@ -46,8 +47,8 @@ class BlockEmitter {
 public:
   BlockEmitter(Operation *op, Runtime &runtime, Action action, int64_t period,
                SmallVector<Run> runs)
-      : b(op), words(b, runtime), action(action), period(period),
-        runs(std::move(runs)) {}
+      : b(op), words(b, runtime), isTagged(op->hasAttr(attr::tagged)),
+        action(action), period(period), runs(std::move(runs)) {}
 
   void emit(Position start, Value bytes);
 
@@ -65,7 +66,9 @@ private:
   }
 
   Words::Place placeOf(const Run &run, Value address) {
-    return {address, run.isWord(), action == Action::Transpose};
+    // A mirrored integer is no adjoint either.
+    bool transposed = action == Action::Transpose;
+    return {address, run.isWord() || transposed, transposed};
   }
 
   Value readElement(const Run &run, Position at);
@@ -82,6 +85,8 @@ private:
 
   Emitter b;
   Words words;
+  /// The source has the widths of its adjoints noted.
+  bool isTagged;
   Action action;
   int64_t period;
   SmallVector<Run> runs;
@@ -141,6 +146,8 @@ void BlockEmitter::addElement(const Run &run, Position at, Value value) {
     sum = b.select(taken, sum, value);
   } else {
     sum = arith::AddFOp::create(b, sum, value, derivativeFlags);
+    if (isTagged && (run.type.isF32() || run.type.isF64()))
+      words.claim(at.source, run.type, /*evicts=*/false);
   }
   store(run.isWord() ? overwriteWord(b, old, sum) : sum, at.source);
 }
