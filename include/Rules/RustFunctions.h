@@ -26,6 +26,8 @@ enum class RustRole : uint8_t {
   /// Its body tests a value for zero bits, to allocate zeroed memory instead of
   /// storing that value.
   TestForZero,
+  /// It does nothing. Its text names a function and its arguments for messages.
+  Describe,
 };
 
 /// The path of a Rust symbol, in either mangling, without its hash.

@@ -575,9 +575,16 @@ void ActivityAnalysis::explain(const Cell *cell, Diagnostic &diagnostic) const {
              &object->slots.front().cell == cell;
     };
     if (input == cell || llvm::any_of(reachable(input->targets), holds)) {
+      // A front end may have spread one argument over several.
+      SmallVector<StringRef> names;
+      if (auto listed = root->getAttrOfType<StringAttr>("ad.argument_names"))
+        listed.getValue().split(names, ',');
+      unsigned number = argument.getArgNumber();
       diagnostic.attachNote(root.getLoc())
           << "the active data starts at argument "
-          << argument.getArgNumber() + 1 << " of '" << sourceName(root) << "'";
+          << (number < names.size() ? ("'" + names[number] + "'").str()
+                                    : std::to_string(number + 1))
+          << " of '" << sourceName(root) << "'";
       break;
     }
   }

@@ -51,6 +51,7 @@ constexpr Group table[] = {
     {RustRole::TestForZero, "*alloc::vec::is_zero::IsZero>::is_zero*|"
                             "*alloc::vec::spec_from_elem::SpecFromElem>::*|"
                             "alloc::vec::from_elem{,::<*}"},
+    {RustRole::Describe, "mlir_ad::request::describe"},
     {RustRole::StopGradient, "mlir_ad::constant::run{,::<*}"},
 };
 
@@ -198,7 +199,8 @@ static KnownFunction getInactive(bool writes) {
 std::optional<KnownFunction> ad::lookupRustFunction(StringRef name,
                                                     Operation *call) {
   std::optional<RustRole> role = getRustRole(name);
-  if (role == RustRole::Observe || role == RustRole::WriteText)
+  if (role == RustRole::Observe || role == RustRole::WriteText ||
+      role == RustRole::Describe)
     return getInactive(role == RustRole::WriteText);
   if (role == RustRole::Deallocate && (!call || hasOperands(call, "pii")))
     return getDeallocation();

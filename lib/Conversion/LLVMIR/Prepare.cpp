@@ -462,6 +462,12 @@ Prepared Preparer::run() {
     for (CallBase *call : getDifferentiatedCalls(*stub.root))
       result.facts[root->getName()].strings.front().second =
           getSourceName(*call->getCalledFunction());
+    if (auto [name, arguments] = takeDescription(*root).split(',');
+        !name.empty()) {
+      auto &strings = result.facts[root->getName()].strings;
+      strings.front().second = name;
+      strings.push_back({"ad.argument_names", arguments.str()});
+    }
   }
   choosePersonality();
   for (unsigned next = 0; next < live.size(); ++next) {

@@ -3,6 +3,7 @@
 #include "RustLibrary.h"
 
 #include "Rules/RustFunctions.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/PatternMatch.h"
@@ -104,6 +105,21 @@ void disableZeroTests(const Function &original, Function &copy) {
     test.replaceAllUsesWith(builder.CreateAnd(isConstant, isZero));
     test.eraseFromParent();
   }
+}
+
+StringRef takeDescription(Function &copy) {
+  StringRef text;
+  for (Instruction &instruction : make_early_inc_range(instructions(copy))) {
+    auto *call = dyn_cast<CallBase>(&instruction);
+    if (!call || call->arg_empty() || !call->use_empty() ||
+        getRustRole(call->getCalledOperand()->getName()) != RustRole::Describe)
+      continue;
+    if (text.empty())
+      getConstantStringInfo(call->getArgOperand(0), text);
+    if (isa<CallInst>(call))
+      call->eraseFromParent();
+  }
+  return text;
 }
 
 } // namespace llvm::ad

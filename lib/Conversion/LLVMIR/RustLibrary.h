@@ -16,6 +16,11 @@ void describeRustLibrary(Program &program);
 /// test.
 void disableZeroTests(const Function &original, Function &copy);
 
+/// Erases the calls by which the crate describes roots. Gives the text of the
+/// first: a function's name, then a name for each argument, with commas
+/// between.
+StringRef takeDescription(Function &copy);
+
 } // namespace llvm::ad
 
 #endif // AD_CONVERSION_LLVMIR_RUSTLIBRARY_H

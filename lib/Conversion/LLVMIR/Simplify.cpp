@@ -141,6 +141,40 @@ static void dropHints(Function &function) {
   }
 }
 
+static Value *testOverflow(IRBuilderBase &builder, WithOverflowInst &call,
+                           Value *result) {
+  Value *left = call.getLHS(), *right = call.getRHS();
+  bool adds = call.getBinaryOp() == Instruction::Add;
+  if (call.getBinaryOp() == Instruction::Mul) {
+    auto widen = [&](Value *value) {
+      return builder.CreateIntCast(value, left->getType()->getExtendedType(),
+                                   call.isSigned());
+    };
+    Value *wideLeft = widen(left), *wideRight = widen(right);
+    Value *exact = builder.CreateMul(wideLeft, wideRight);
+    return builder.CreateICmpNE(exact, widen(result));
+  }
+  if (!call.isSigned())
+    return adds ? builder.CreateICmpULT(result, left)
+                : builder.CreateICmpULT(left, right);
+  Value *zero = Constant::getNullValue(left->getType());
+  Value *shouldFall = adds ? builder.CreateICmpSLT(right, zero)
+                           : builder.CreateICmpSGT(right, zero);
+  return builder.CreateXor(shouldFall, builder.CreateICmpSLT(result, left));
+}
+
+/// As plain arithmetic and comparisons, it can count a loop or move an address.
+static void expandCheckedArithmetic(WithOverflowInst &call) {
+  IRBuilder<> builder(&call);
+  Value *result =
+      builder.CreateBinOp(call.getBinaryOp(), call.getLHS(), call.getRHS());
+  Value *pair =
+      builder.CreateInsertValue(PoisonValue::get(call.getType()), result, 0);
+  call.replaceAllUsesWith(
+      builder.CreateInsertValue(pair, testOverflow(builder, call, result), 1));
+  call.eraseFromParent();
+}
+
 /// A poison lane of a partial times a zero adjoint would poison a live adjoint.
 static void defineVectorLanes(Instruction &instruction) {
   for (Use &operand : instruction.operands()) {
@@ -192,6 +226,8 @@ void Simplifier::begin(Function &function) {
     if (auto *test = dyn_cast<FCmpInst>(&instruction);
         test && test->isEquality())
       hide(*test);
+    else if (auto *checked = dyn_cast<WithOverflowInst>(&instruction))
+      expandCheckedArithmetic(*checked);
 }
 
 void Simplifier::cleanUp(Function &function) {
