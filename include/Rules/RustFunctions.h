@@ -26,6 +26,8 @@ enum class RustRole : uint8_t {
   /// Its body tests a value for zero bits, to allocate zeroed memory instead of
   /// storing that value.
   TestForZero,
+  /// Not a function: the words whose bits say what the processor can do.
+  DetectedFeatures,
   /// It does nothing. Its text names a function and its arguments for messages.
   Describe,
 };

@@ -52,6 +52,9 @@ constexpr Group table[] = {
                             "*alloc::vec::spec_from_elem::SpecFromElem>::*|"
                             "alloc::vec::from_elem{,::<*}"},
     {RustRole::Describe, "mlir_ad::request::describe"},
+    {RustRole::DetectedFeatures, "std_detect::detect::cache::CACHE"},
+    // The destructor runs after the request.
+    {RustRole::Observe, "std::sys::thread_local::destructors::*register"},
     {RustRole::StopGradient, "mlir_ad::constant::run{,::<*}"},
 };
 

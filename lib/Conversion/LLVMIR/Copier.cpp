@@ -2,6 +2,8 @@
 
 #include "Copier.h"
 
+#include "RustLibrary.h"
+
 #include "llvm/IR/InstIterator.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/GlobalStatus.h"
@@ -42,6 +44,13 @@ GlobalValue *Copier::createDeclaration(GlobalValue *original,
     return declaration;
   }
   auto *variable = dyn_cast<GlobalVariable>(original);
+  if (Constant *value = variable ? getBaselineFeatures(*variable) : nullptr) {
+    auto *folded = new GlobalVariable(target, value->getType(), true,
+                                      GlobalValue::AvailableExternallyLinkage,
+                                      value, name);
+    folded->setAlignment(variable->getAlign());
+    return folded;
+  }
   bool constant = variable && isConstant(*variable);
   auto *declaration = new GlobalVariable(
       target, original->getValueType(), constant, linkage, nullptr, name,

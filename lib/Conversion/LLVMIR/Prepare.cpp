@@ -8,6 +8,8 @@
 #include "RustLibrary.h"
 #include "Simplify.h"
 
+#include "Rules/RustFunctions.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/InlineCost.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/ValueTracking.h"
@@ -58,6 +60,9 @@ private:
   SetVector<GlobalValue *> live;
   SmallPtrSet<FunctionType *, 4> indirectTypes;
   SmallPtrSet<Function *, 8> standIns;
+  /// The functions in each copy that use more of the instruction set than a
+  /// requester. They count only if the copy is not dead code.
+  DenseMap<Function *, SetVector<Function *>> featureSources;
 };
 
 } // namespace
@@ -70,6 +75,24 @@ static SmallVector<CallBase *> getDifferentiatedCalls(Function &function) {
         call && returning.contains(call->getParent()) && !call->isInlineAsm())
       calls.push_back(call);
   return calls;
+}
+
+static bool needsMoreFeatures(const Function &function, const Function &host) {
+  auto getFeatures = [](const Function &of) {
+    return split(of.getFnAttribute("target-features").getValueAsString(), ',');
+  };
+  if (function.getFnAttribute("target-features") ==
+      host.getFnAttribute("target-features"))
+    return false;
+  return any_of(getFeatures(function), [&](StringRef feature) {
+    return feature.starts_with("+") &&
+           !is_contained(getFeatures(host), feature);
+  });
+}
+
+/// A test such as whether two types are one, which may well be a constant.
+static bool isPredicate(const CallBase *call) {
+  return call->arg_empty() && call->getType()->isIntegerTy(1);
 }
 
 static bool hasAsmGoto(Function &function) {
@@ -130,13 +153,15 @@ void Preparer::applyAnnotations(Function &copy) {
 Function *Preparer::getCopy(Function &body) {
   if (Function *known = copies.lookup(&body))
     return known;
-  if (!program.helpers.contains(&body))
-    for (Stub &stub : program.stubs)
-      addTargetFeatures(body, *stub.declaration);
   Function &source = *program.twinOf.lookup_or(&body, &body);
   expandComputedGotos(source);
   Function *copy = copier.copy(source);
   copies[&body] = copy;
+  if (!program.helpers.contains(&body) &&
+      any_of(program.stubs, [&](Stub &stub) {
+        return needsMoreFeatures(body, *stub.declaration);
+      }))
+    featureSources[copy].insert(&body);
   result.facts[copy->getName()].strings.push_back(
       {attr::sourceName, copy->getSubprogram()->getName().str()});
 
@@ -168,6 +193,8 @@ bool Preparer::shouldInline(Function &caller, Function &callee) {
   constexpr unsigned tinyCallee = 40, maxCallee = 1500, maxCaller = 8000;
   if (opaque.contains(&callee) || !isInlineViable(callee).isSuccess())
     return false;
+  if (featureSources.contains(&callee) && !featureSources.contains(&caller))
+    return false;
   unsigned size = callee.getInstructionCount();
   // Later stages take no variadic functions.
   if (size <= tinyCallee || callee.isVarArg())
@@ -190,7 +217,15 @@ static bool matchPrototype(CallBase &call, Function &callee) {
 /// are not differentiated, and stay with the originals.
 bool Preparer::resolveCalls(Function &copy, bool mayInline) {
   SmallVector<CallBase *> resolved;
-  for (CallBase *call : getDifferentiatedCalls(copy)) {
+  SmallVector<CallBase *> calls = getDifferentiatedCalls(copy);
+  // Predicates get a round of their own, so that what they rule out is not
+  // copied.
+  if (mayInline)
+    std::stable_partition(calls.begin(), calls.end(), isPredicate);
+  for (CallBase *call : calls) {
+    if (mayInline && !resolved.empty() && isPredicate(resolved.front()) &&
+        !isPredicate(call))
+      break;
     auto *original = dyn_cast_or_null<Function>(
         copier.getOriginal(call->getCalledOperand()));
     if (!original || !matchPrototype(*call, *original))
@@ -207,9 +242,12 @@ bool Preparer::resolveCalls(Function &copy, bool mayInline) {
   }
   for (CallBase *call : resolved) {
     InlineFunctionInfo info;
-    if (mayInline && !startsTeam(*call) &&
-        shouldInline(copy, *call->getCalledFunction()))
-      (void)InlineFunction(*call, info);
+    Function *callee = call->getCalledFunction();
+    if (!mayInline || startsTeam(*call) || !shouldInline(copy, *callee))
+      continue;
+    (void)InlineFunction(*call, info);
+    for (Function *source : featureSources.lookup(callee))
+      featureSources[&copy].insert(source);
   }
   return !resolved.empty();
 }
@@ -242,6 +280,9 @@ void Preparer::complete(Function &copy) {
   }
   simplifier.finish(copy);
   resolveCalls(copy, /*mayInline=*/false);
+  for (Function *source : featureSources.lookup(&copy))
+    for (Stub &stub : program.stubs)
+      addTargetFeatures(*source, *stub.declaration);
 
   for (CallBase *call : getDifferentiatedCalls(copy))
     if (!call->getCalledFunction())
@@ -311,6 +352,8 @@ static std::string getBodyHint(Function &original, Options::Phase phase) {
   if (!original.isDeclaration())
     return "its definition is weak, so the linker may replace it; compile and "
            "link with -flto=full, or make it a plain definition";
+  if (mlir::ad::demangleRust(original.getName()))
+    return "build with cargo ad, or with -Clto=fat";
   if (phase == Options::Phase::Link)
     return "compile the file that defines it with -flto=full too";
   return "if another file defines it, compile both with -flto=full and link "

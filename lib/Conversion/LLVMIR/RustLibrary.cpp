@@ -107,6 +107,17 @@ void disableZeroTests(const Function &original, Function &copy) {
   }
 }
 
+Constant *getBaselineFeatures(const GlobalVariable &variable) {
+  if (getRustRole(variable.getName()) != RustRole::DetectedFeatures)
+    return nullptr;
+  // The top bit of a word says that the others are valid.
+  SmallVector<uint8_t> bytes(
+      variable.getDataLayout().getTypeAllocSize(variable.getValueType()));
+  for (size_t last = 7; last < bytes.size(); last += 8)
+    bytes[last] = 0x80;
+  return ConstantDataArray::get(variable.getContext(), bytes);
+}
+
 StringRef takeDescription(Function &copy) {
   StringRef text;
   for (Instruction &instruction : make_early_inc_range(instructions(copy))) {

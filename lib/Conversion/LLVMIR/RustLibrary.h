@@ -21,6 +21,12 @@ void disableZeroTests(const Function &original, Function &copy);
 /// between.
 StringRef takeDescription(Function &copy);
 
+/// A derivative is compiled for one instruction set, so code that picks a
+/// kernel at run time must find only the features that the whole program may
+/// assume. Gives the contents of `variable` that say so, or null for any other
+/// variable.
+Constant *getBaselineFeatures(const GlobalVariable &variable);
+
 } // namespace llvm::ad
 
 #endif // AD_CONVERSION_LLVMIR_RUSTLIBRARY_H
