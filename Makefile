@@ -23,6 +23,7 @@ demo: all
 
 test: all
 	@cmake/install-packages $(TEST_PACKAGES)
+	@cmake/find-cargo --install >/dev/null || true
 	cmake --build $(BUILD) --target check-ad
 
 bench: all

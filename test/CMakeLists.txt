@@ -8,7 +8,7 @@ add_custom_target(check-ad
   COMMAND ${Python3_EXECUTABLE} ${MLIR_AD_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
   COMMENT "Running the tests"
   USES_TERMINAL)
-add_dependencies(check-ad ad-opt ADPlugin ad-docs)
+add_dependencies(check-ad cargo-ad ad-opt ADPlugin ad-docs)
 add_dependencies(check-ad MLIRADCAPI)
 if(TARGET ADPython)
   add_dependencies(check-ad ADPython python-env)

@@ -111,8 +111,13 @@ static std::string toLine(const Message &message) {
 
 std::string convertReport(StringRef linkerOutput) {
   std::string lines;
-  for (const Message &message : parse(linkerOutput))
+  for (Message &message : parse(linkerOutput)) {
+    if (StringRef(message.text).contains("inactive"))
+      message.notes.push_back(
+          {"help", "in Rust, `dup` is `Duplicated` or `Dual`, and code inside "
+                   "`mlir_ad::constant(|| ...)` is inactive"});
     lines += toLine(message);
+  }
   return lines;
 }
 

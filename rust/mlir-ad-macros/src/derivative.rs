@@ -3,7 +3,7 @@
 
 use crate::function::{Function, Parameter, Passing};
 use crate::request::{Activity, Kind, Mode};
-use crate::shape::{assert_at, peel, visitor};
+use crate::shape::peel;
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
@@ -66,7 +66,7 @@ impl Builder<'_> {
 
     /// None if the shapes are the caller's promise.
     fn visitor(&self, type_: &Type) -> Option<TokenStream> {
-        (!self.function.request.is_unsafe).then(|| visitor(type_, WAY_OUT))
+        (!self.function.request.is_unsafe).then(|| self.function.scope().visitor(type_, WAY_OUT))
     }
 
     /// One value, or an array of them if there are several lanes.
@@ -150,7 +150,8 @@ impl Builder<'_> {
         self.pieces.operands.push(quote!(&raw const #name));
         for shadow in shadows {
             if activity.kind == Kind::Active {
-                let visit = visitor(type_, "or pass a reference as `Duplicated`");
+                let visit =
+                    self.function.scope().visitor(type_, "or pass a reference as `Duplicated`");
                 self.pieces.setup.extend(quote!(let mut #shadow = #ad::zeroed(&#name, #visit);));
                 self.pieces.operands.push(quote!(&raw mut #shadow));
                 continue;
@@ -260,7 +261,11 @@ impl Builder<'_> {
             pieces.setup.extend(quote!(#(let mut #shadows = #shadows;)*));
             let message = "an `Active` result must be plain numbers, as its seed is made before \
                            its shape is known; write it to a `Duplicated` `&mut` argument instead";
-            pieces.checks.extend(assert_at(type_, quote!(#ad::is_plain::<#type_>()), message));
+            pieces.checks.extend(self.function.scope().assert_at(
+                type_,
+                quote!(#ad::is_plain::<#type_>()),
+                message,
+            ));
         } else {
             for shadow in &shadows {
                 pieces.setup.extend(quote!(let mut #shadow = #slot::zeroed();));

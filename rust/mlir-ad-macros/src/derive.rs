@@ -1,19 +1,19 @@
 //! `#[derive(Shadow)]`.
 
-use crate::shape::visitor;
+use crate::shape::{mentions, Scope};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::{parse_quote, Data, DataEnum, DeriveInput, Error, Fields, Result};
 
 const WAY_OUT: &str = "or keep this field in a `Const` argument";
 
-fn visit_struct(fields: &Fields) -> TokenStream {
+fn visit_struct(fields: &Fields, scope: Scope) -> TokenStream {
     let members = fields.members();
-    let visitors = fields.iter().map(|field| visitor(&field.ty, WAY_OUT));
+    let visitors = fields.iter().map(|field| scope.visitor(&field.ty, WAY_OUT));
     quote!(#((#visitors)(&self.#members, unsafe { &raw mut (*shadow).#members }, step)?;)*)
 }
 
-fn visit_enum(data: &DataEnum) -> TokenStream {
+fn visit_enum(data: &DataEnum, scope: Scope) -> TokenStream {
     let arms = |cast: TokenStream| -> Vec<TokenStream> {
         (data.variants.iter())
         .map(|variant| {
@@ -22,7 +22,7 @@ fn visit_enum(data: &DataEnum) -> TokenStream {
             let names = |stem| (0..fields.len()).map(move |index| format_ident!("{stem}{index}"));
             let primals: Vec<_> = names("primal").collect();
             let shadows: Vec<_> = names("shadow").collect();
-            let visitors = fields.iter().map(|field| visitor(&field.ty, WAY_OUT));
+            let visitors = fields.iter().map(|field| scope.visitor(&field.ty, WAY_OUT));
             quote! {
                 (Self::#name { #(#members: #primals),* }, Self::#name { #(#members: #shadows),* }) => {
                     #((#visitors)(#primals, #shadows #cast, step)?;)*
@@ -44,9 +44,11 @@ fn visit_enum(data: &DataEnum) -> TokenStream {
 }
 
 pub fn expand(mut item: DeriveInput) -> Result<TokenStream> {
+    let is_concrete = item.generics.params.is_empty() && !mentions(&item, &["Self"]);
+    let scope = Scope { is_concrete };
     let body = match &item.data {
-        Data::Struct(data) => visit_struct(&data.fields),
-        Data::Enum(data) => visit_enum(data),
+        Data::Struct(data) => visit_struct(&data.fields, scope),
+        Data::Enum(data) => visit_enum(data, scope),
         Data::Union(data) => {
             let message = "the shadow of a union cannot be checked; use an enum";
             return Err(Error::new_spanned(data.union_token, message));

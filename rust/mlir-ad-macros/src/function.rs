@@ -1,9 +1,9 @@
 //! A function, matched with the activities that an attribute gives it.
 
 use crate::request::{Activity, Kind, Request};
-use crate::shape::peel;
-use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::{format_ident, quote, ToTokens};
+use crate::shape::{mentions, peel, Scope};
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::visit_mut::{visit_type_mut, VisitMut};
 use syn::{
@@ -47,14 +47,6 @@ impl VisitMut for NameImplTraits<'_> {
             *type_ = parse_quote!(#name);
         }
     }
-}
-
-fn mentions(tokens: impl ToTokens, words: &[&str]) -> bool {
-    tokens.into_token_stream().into_iter().any(|token| match token {
-        TokenTree::Ident(name) => words.iter().any(|word| name == word),
-        TokenTree::Group(group) => mentions(group.stream(), words),
-        _ => false,
-    })
 }
 
 fn has_no_floats(type_: &Type) -> bool {
@@ -204,6 +196,17 @@ impl Function {
         Ok(Self { request, item, generics, parameters, result })
     }
 
+    /// The generics of an `impl` block are out of sight, but its items are indented.
+    pub fn scope(&self) -> Scope {
+        let is_top_level = proc_macro::Span::call_site().column() == 1;
+        let is_generic = !self.generics.params.is_empty() || self.is_associated();
+        Scope { is_concrete: is_top_level && !is_generic }
+    }
+
+    fn is_associated(&self) -> bool {
+        mentions(&self.item.sig, &["Self"]) || self.item.sig.receiver().is_some()
+    }
+
     /// Whether the caller of the derivative has to keep promises.
     pub fn is_unsafe(&self) -> bool {
         self.request.is_unsafe
@@ -240,7 +243,7 @@ impl Function {
     /// `Self::f`. Where the signature does not tell, the body is repeated instead.
     pub fn call(&self, arguments: &[Ident]) -> TokenStream {
         let signature = &self.item.sig;
-        let is_associated = mentions(signature, &["Self"]) || signature.receiver().is_some();
+        let is_associated = self.is_associated();
         if !is_associated && self.can_copy_body() {
             let patterns = signature.inputs.iter().filter_map(|input| match input {
                 FnArg::Typed(typed) => Some(&typed.pat),
