@@ -117,6 +117,8 @@ func::FuncOp ad::createDerivedFunction(Operation *like, StringRef suffix,
   setFlag(function, attr::generated);
   function->setAttr(attr::sourceName,
                     StringAttr::get(context, sourceName(like)));
+  if (Attribute names = like->getAttr("ad.argument_names"))
+    function->setAttr("ad.argument_names", names);
   symbols.insert(function);
   return function;
 }

@@ -38,6 +38,7 @@ mlir_ad_sources(
   Models.cpp
   OpenMP.cpp
   Orders.cpp
+  Optionals.cpp
   Parse.cpp
   Prepare.cpp
   Program.cpp

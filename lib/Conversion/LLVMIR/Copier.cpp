@@ -183,8 +183,11 @@ Function *Copier::copy(Function &original) {
     instruction.dropDbgRecords();
     instruction.setDebugLoc({});
     instruction.setMetadata(LLVMContext::MD_DIAssignID, nullptr);
-    instruction.dropUnknownNonDebugMetadata(
-        {LLVMContext::MD_tbaa, LLVMContext::MD_tbaa_struct});
+    SmallVector<unsigned> kept{LLVMContext::MD_tbaa,
+                               LLVMContext::MD_tbaa_struct};
+    if (instruction.hasMetadata(LLVMContext::MD_nonnull))
+      kept.append({LLVMContext::MD_nonnull, LLVMContext::MD_noundef});
+    instruction.dropUnknownNonDebugMetadata(kept);
     RemapInstruction(&instruction, map, RF_NoModuleLevelChanges, nullptr, this);
     instruction.setDebugLoc(location && original.getSubprogram()
                                 ? mapLocation(location)

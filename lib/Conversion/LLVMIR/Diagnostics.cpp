@@ -48,6 +48,12 @@ static bool isInLibrary(Frame frame) {
   });
 }
 
+static bool isOnSameLine(Frame left, Frame right) {
+  return left.place && right.place &&
+         left.place.getFilename() == right.place.getFilename() &&
+         left.place.getLine() == right.place.getLine();
+}
+
 /// The call stack, from the innermost frame that the user wrote.
 static SmallVector<Frame> getFrames(mlir::Location location) {
   SmallVector<Frame> frames;
@@ -97,8 +103,11 @@ void forwardDiagnostic(Program &program, mlir::Diagnostic &diagnostic) {
   raw_string_ostream stream(text);
   if (!first.place && !first.function.empty())
     stream << " (in '" << first.function << "'; -g gives the line)";
+  // A closure and the call that it is given to often share a line.
+  Frame last = first;
   for (Frame caller : drop_begin(frames, !frames.empty()))
-    if (!isInLibrary(caller))
+    if (!isInLibrary(caller) &&
+        !isOnSameLine(caller, std::exchange(last, caller)))
       printNote(stream, caller, "reached from here");
   for (mlir::Diagnostic &note : diagnostic.getNotes()) {
     SmallVector<Frame> noted = getFrames(note.getLocation());

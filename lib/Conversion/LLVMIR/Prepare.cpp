@@ -217,11 +217,11 @@ static bool matchPrototype(CallBase &call, Function &callee) {
 /// are not differentiated, and stay with the originals.
 bool Preparer::resolveCalls(Function &copy, bool mayInline) {
   SmallVector<CallBase *> resolved;
-  SmallVector<CallBase *> calls = getDifferentiatedCalls(copy);
   // Predicates get a round of their own, so that what they rule out is not
   // copied.
-  if (mayInline)
-    std::stable_partition(calls.begin(), calls.end(), isPredicate);
+  SmallVector<CallBase *> all = getDifferentiatedCalls(copy), calls;
+  copy_if(all, std::back_inserter(calls), isPredicate);
+  copy_if(all, std::back_inserter(calls), std::not_fn(isPredicate));
   for (CallBase *call : calls) {
     if (mayInline && !resolved.empty() && isPredicate(resolved.front()) &&
         !isPredicate(call))

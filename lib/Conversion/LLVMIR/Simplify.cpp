@@ -2,6 +2,7 @@
 
 #include "Simplify.h"
 
+#include "Optionals.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -30,6 +31,12 @@ struct Simplifier::Pipelines {
            void (*transform)(Function &, FunctionAnalysisManager &)) {
     transform(function, functions);
     functions.clear();
+  }
+
+  bool runFoldOptionalTests(Function &function) {
+    bool changed = foldOptionalTests(function, functions);
+    functions.clear();
+    return changed;
   }
 
   PassBuilder builder;
@@ -105,9 +112,11 @@ static bool revealTests(Function &function, bool onlyConstant) {
 // Dropping what only informs an optimiser
 //===----------------------------------------------------------------------===//
 
-static void dropHints(Function &function) {
+static void dropHints(Function &function, bool keepNonNull = false) {
   for (Instruction &instruction :
        make_early_inc_range(instructions(function))) {
+    if (keepNonNull && assumesNonNull(instruction))
+      continue;
     auto *call = dyn_cast<IntrinsicInst>(&instruction);
     switch (call ? call->getIntrinsicID() : Intrinsic::not_intrinsic) {
     case Intrinsic::annotation:
@@ -221,7 +230,7 @@ void Simplifier::promote(Function &function) {
 }
 
 void Simplifier::begin(Function &function) {
-  dropHints(function);
+  dropHints(function, /*keepNonNull=*/true);
   for (Instruction &instruction : make_early_inc_range(instructions(function)))
     if (auto *test = dyn_cast<FCmpInst>(&instruction);
         test && test->isEquality())
@@ -245,6 +254,16 @@ void Simplifier::cleanUp(Function &function) {
 }
 
 void Simplifier::optimizeLoops(Function &function) {
+  // Each round looks through one more adaptor of an iterator.
+  constexpr unsigned maxRounds = 5;
+  for (unsigned round = 0;
+       round < maxRounds && pipelines->runFoldOptionalTests(function);
+       ++round) {
+    pipelines->run(function, "instsimplify,jump-threading");
+    pipelines->run(function, foldDecidedSelects);
+    pipelines->run(function, "instsimplify,simplifycfg");
+  }
+  dropHints(function);
   pipelines->run(
       function, "lower-constant-intrinsics,scalarize-masked-mem-intrin,"
                 "loop-mssa(loop-instsimplify,loop-simplifycfg,"
