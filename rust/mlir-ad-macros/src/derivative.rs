@@ -5,7 +5,7 @@ use crate::function::{Function, Parameter, Passing};
 use crate::request::{Activity, Kind, Mode};
 use crate::shape::peel;
 use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{quote, quote_spanned, ToTokens};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Ident, Type};
@@ -42,6 +42,9 @@ struct Pieces {
     /// The root's parameters with their types, and the arguments that it makes of them.
     root_inputs: Vec<(Ident, TokenStream)>,
     arguments: Vec<(Ident, TokenStream)>,
+    /// Statements of the root, before the arguments are made and after the call.
+    root_entry: TokenStream,
+    root_exit: TokenStream,
     operands: Vec<TokenStream>,
     /// For each parameter that the root has in LLVM IR, the user's name for it.
     labels: Vec<String>,
@@ -109,7 +112,36 @@ impl Builder<'_> {
         let is_split = is_slice
             || (activity.kind != Kind::Const && !matches!(parameter.passing, Passing::Value));
         self.pieces.labels.extend(vec![name.unraw().to_string(); 1 + usize::from(is_split)]);
+        let argument = self.stage(parameter, &slot, &shadows, argument);
         self.pieces.arguments.push((local(format!("value{index}")), argument));
+    }
+
+    /// In reverse mode, the function may get a copy in the place of a `&mut` argument.
+    fn stage(
+        &mut self,
+        parameter: &Parameter,
+        slot: &Ident,
+        shadows: &[Ident],
+        argument: TokenStream,
+    ) -> TokenStream {
+        let (Kind::Duplicated, Passing::Reference { pointee, mutable: true }, Some(visit)) =
+            (parameter.activity.kind, &parameter.passing, self.visitor(parameter.contents()))
+        else {
+            return argument;
+        };
+        let ad = private();
+        let [staged, handover] = ["staged", "handover"].map(|end| local(format!("{slot}_{end}")));
+        let pieces = &mut self.pieces;
+        pieces.setup.extend(quote!(let mut #handover = #ad::Handover::<#pointee>::uninit();));
+        pieces.operands.extend([quote!(&raw const #ad::CONST), quote!(&raw mut #handover)]);
+        pieces.labels.push(String::new());
+        pieces.root_inputs.push((handover.clone(), quote!(&mut #ad::Handover<#pointee>)));
+        pieces.root_entry.extend(quote!(let mut #staged = #ad::Staged::new(#argument, #visit);));
+        pieces.root_exit.extend(quote!(#staged.finish(#handover, #visit);));
+        pieces.completion.extend(quote! {
+            unsafe { #ad::commit(#handover, #slot, &[#(#shadows),*], #visit) };
+        });
+        quote!(#staged.get())
     }
 
     /// The root takes the value, and with it its tangents, out of a slot.
@@ -292,14 +324,21 @@ impl Builder<'_> {
             let result = local("result");
             call = quote!(#result.write(#call));
         }
-        let own_types = self.function.parameters.iter().map(|parameter| &parameter.type_);
+        // A staged copy does not live as long as a named lifetime.
+        let own_types = self.function.parameters.iter().map(|parameter| match &parameter.passing {
+            Passing::Reference { pointee, mutable: true } => quote!(&mut #pointee),
+            _ => parameter.type_.to_token_stream(),
+        });
         let (ad, name) = (private(), self.function.item.sig.ident.unraw());
+        let Pieces { root_entry, root_exit, .. } = &self.pieces;
         let description = format!("{name},{}\0", self.pieces.labels.join(","));
         quote! {
             (|#(#inputs),*| {
                 #ad::describe(#description.as_ptr());
+                #root_entry
                 #(let #names: #own_types = #values;)*
                 #call;
+                #root_exit
             }) as fn(#(#types),*)
         }
     }

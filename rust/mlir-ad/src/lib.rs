@@ -26,6 +26,7 @@ mod gradient;
 mod probe;
 mod request;
 mod shadow;
+mod staging;
 
 pub use constant::{constant, stop_gradient};
 pub use gradient::{gradient, value_and_gradient, Float, Input};
@@ -38,4 +39,5 @@ pub mod __private {
     pub use crate::probe::*;
     pub use crate::request::*;
     pub use crate::shadow::{visit_slice, visit_vec, zeroed, Mismatch, Step, Visit};
+    pub use crate::staging::*;
 }

@@ -57,6 +57,8 @@ pub enum Step {
     Zero,
     /// Initialises the shadow with the primal's numbers.
     Copy,
+    /// Copies the numbers for which a valid shadow, of any shape, has a place.
+    Assign,
 }
 
 impl Step {
@@ -85,8 +87,10 @@ impl Step {
         if !self.initialises() && discriminant(primal) == discriminant(unsafe { &*shadow }) {
             return Ok(self);
         }
-        if self == Step::Check {
-            return Err(Mismatch::Variant(type_name::<T>()));
+        match self {
+            Step::Check => return Err(Mismatch::Variant(type_name::<T>())),
+            Step::Assign => return Ok(self),
+            _ => {}
         }
         // SAFETY: the other steps may write.
         unsafe { copy_nonoverlapping(primal, shadow, 1) };
@@ -128,7 +132,7 @@ pub fn visit_slice<T>(element: impl Visit<T>) -> impl Visit<[T]> {
             Step::Abandon => Step::Zero,
             _ => step,
         };
-        for (index, item) in primal.iter().enumerate() {
+        for (index, item) in primal.iter().take(shadow.len()).enumerate() {
             element(item, shadow.cast::<T>().wrapping_add(index), step)?;
         }
         Ok(())
@@ -149,6 +153,9 @@ pub fn visit_vec<T>(element: impl Visit<T>) -> impl Visit<Vec<T>> {
         if step == Step::Check {
             let elements = (&raw const (&*shadow)[..]).cast_mut();
             return visit_slice(element)(primal, elements, step);
+        }
+        if step == Step::Assign {
+            return visit_slice(element)(primal, (*shadow).as_mut_slice(), step);
         }
         if step == Step::Fit {
             if (*shadow).capacity() != primal.capacity() {
@@ -178,10 +185,10 @@ pub fn visit_vec<T>(element: impl Visit<T>) -> impl Visit<Vec<T>> {
 /// # Safety
 /// As for [`Shadow::visit`].
 pub(crate) unsafe fn visit_plain<T>(primal: &T, shadow: *mut T, step: Step) {
-    // SAFETY: both steps may write.
+    // SAFETY: these steps may write.
     match step {
         Step::Zero => unsafe { shadow.write_bytes(0, 1) },
-        Step::Copy => unsafe { copy_nonoverlapping(primal, shadow, 1) },
+        Step::Copy | Step::Assign => unsafe { copy_nonoverlapping(primal, shadow, 1) },
         _ => {}
     }
 }
@@ -204,8 +211,10 @@ macro_rules! shadow {
 macro_rules! scalars {
     ($($type:ty)*) => {$(
         shadow!([] $type, |primal, shadow, step| {
-            if step.initialises() {
-                shadow.write(if step == Step::Copy { *primal } else { <$type>::default() });
+            match step {
+                Step::Zero => shadow.write(<$type>::default()),
+                Step::Copy | Step::Assign => shadow.write(*primal),
+                _ => {}
             }
             Ok(())
         });
@@ -241,6 +250,9 @@ shadow!([] & str, |primal, shadow, step| {
 shadow!([] String, |primal, shadow, step| {
     if step == Step::Check {
         return primal.as_bytes().visit((&raw const *(*shadow).as_bytes()).cast_mut(), step);
+    }
+    if step == Step::Assign {
+        return Ok(());
     }
     // Formatting writes only to the primal, so a shadow may not even hold valid text.
     let owns_block = step == Step::Fit

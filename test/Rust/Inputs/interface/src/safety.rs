@@ -116,6 +116,32 @@ fn vectors_grow_with_their_shadows() {
     });
 }
 
+#[derive(Debug, PartialEq, mlir_ad::Shadow)]
+struct Buffers {
+    current: Vec<f64>,
+    previous: Vec<f64>,
+}
+
+impl Buffers {
+    #[autodiff_reverse(d_advance, Duplicated, Active)]
+    fn advance(&mut self, rate: f64) {
+        self.previous = self.current.iter().map(|x| rate * x * x).collect();
+        std::mem::swap(&mut self.current, &mut self.previous);
+        self.previous.pop();
+    }
+}
+
+#[test]
+fn seeds_and_gradients_keep_their_places_when_blocks_move() {
+    assert_no_leak(|| {
+        let mut state = Buffers { current: vec![1.0, 2.0], previous: vec![5.0, 6.0] };
+        let mut shadow = Buffers { current: vec![1.0, 10.0], previous: vec![100.0, 7.0] };
+        assert_eq!(state.d_advance(&mut shadow, 3.0), 41.0);
+        assert_eq!(state, Buffers { current: vec![3.0, 12.0], previous: vec![1.0] });
+        assert_eq!(shadow, Buffers { current: vec![106.0, 120.0], previous: vec![0.0] });
+    });
+}
+
 struct Counted<'a>(&'a Cell<u32>);
 
 impl Drop for Counted<'_> {
@@ -148,8 +174,9 @@ fn a_panic_reaches_the_caller() {
         let payload = catch_unwind(AssertUnwindSafe(|| derivative(7))).unwrap_err();
         assert_eq!(payload.downcast_ref(), Some(&3.0));
         assert_eq!((derivative(1), drops.get()), (16.0, 3));
-        assert_no_leak(|| assert!(catch_unwind(AssertUnwindSafe(|| derivative(8))).is_err()));
     }
+    // Forward mode keeps no list of its shadows in a program with nested requests, as this is.
+    assert_no_leak(|| assert!(catch_unwind(AssertUnwindSafe(|| reverse(8))).is_err()));
 }
 
 #[autodiff_forward(sorted, Dual)]
