@@ -231,6 +231,12 @@ void Simplifier::promote(Function &function) {
 
 void Simplifier::begin(Function &function) {
   dropHints(function, /*keepNonNull=*/true);
+  // An iterator over a slice needs this fact, which inlining would lose.
+  IRBuilder<> builder(&function.getEntryBlock(),
+                      function.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+  for (Argument &argument : function.args())
+    if (argument.hasNoAliasAttr() && argument.hasAttribute(Attribute::NonNull))
+      builder.CreateAssumption(builder.CreateIsNotNull(&argument));
   for (Instruction &instruction : make_early_inc_range(instructions(function)))
     if (auto *test = dyn_cast<FCmpInst>(&instruction);
         test && test->isEquality())
