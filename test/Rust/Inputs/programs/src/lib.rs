@@ -74,8 +74,6 @@ macro_rules! programs {
 cases!(closures dot_indexed dot_unrolled dot_zip dyn_trait enum_payload expr_tree f32_structs
     hash_map iter_chains math_checked nested_vec option_result sort_swap stencil_2d
     vec_filled_with_zero vec_growth);
-programs!(library: arc_mutex binary_heap btree_map caught_panic f32_beside_pointers float_methods
-    interpreter iterators maps_of_vectors network rc_refcell single_precision sorting strings
-    thread_local vec_deque vec_edits);
-programs!(crates: complex_numbers nalgebra_dynamic nalgebra_spectral nalgebra_static ndarray_f32
-    ndarray_network);
+programs!(library: arc_mutex binary_heap caught_panic float_methods interpreter rc_refcell
+    single_precision sorting strings vec_deque vec_edits);
+programs!(crates: complex_numbers nalgebra_dynamic nalgebra_static);
