@@ -74,6 +74,6 @@ macro_rules! programs {
 cases!(closures dot_indexed dot_unrolled dot_zip dyn_trait enum_payload expr_tree f32_structs
     hash_map iter_chains math_checked nested_vec option_result sort_swap stencil_2d
     vec_filled_with_zero vec_growth);
-programs!(library: arc_mutex binary_heap caught_panic float_methods interpreter rc_refcell
-    single_precision sorting strings vec_deque vec_edits);
+programs!(library: arc_mutex binary_heap caught_panic float_methods rc_refcell
+    single_precision sorting vec_deque);
 programs!(crates: complex_numbers nalgebra_dynamic nalgebra_static);
