@@ -372,6 +372,7 @@ impl Builder<'_> {
             #[doc = #documentation]
             #[track_caller]
             #[allow(clippy::too_many_arguments, clippy::type_complexity, clippy::ptr_arg)]
+            #[allow(clippy::needless_arbitrary_self_type)]
             #visibility #unsafety fn #name #generics(#(#inputs),*) #output #bounds {
                 let #root_name = #root;
                 #checks

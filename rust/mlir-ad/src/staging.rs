@@ -44,6 +44,7 @@ impl<'a, T: ?Sized> Staged<'a, T> {
 
 /// # Safety
 /// `place` must be valid, and as large as `value`.
+#[allow(clippy::boxed_local)] // The value may be unsized.
 unsafe fn replace<T: ?Sized>(place: *mut T, mut value: Box<T>) {
     let (bytes, count) = ((&raw mut *value).cast::<MaybeUninit<u8>>(), size_of_val(&*value));
     // SAFETY: the two values change places, and the box then drops the old one.

@@ -29,7 +29,8 @@ fn captures() {
     assert_eq!(gradient(loss, &[0.0, 0.0]), [-16.0, -10.0]);
     assert_eq!(calls, 1);
     assert_eq!(gradient(move |w| data.into_iter().map(|(x, _)| w * x).sum::<f64>(), &1.0), 3.0);
-    let boxed: Box<dyn Fn(&[f64]) -> f64> = std::hint::black_box(Box::new(cubic));
+    type Objective = dyn Fn(&[f64]) -> f64;
+    let boxed: Box<Objective> = std::hint::black_box(Box::new(cubic));
     assert_eq!(gradient(&boxed, &[1.0, 2.0]), [7.0, 13.0]);
 }
 

@@ -99,7 +99,7 @@ fn pointed(f: fn(f64) -> f64, label: &str, power: Option<i32>, x: f64) -> f64 {
 fn generics_and_constants() {
     let mut dx = [0.0f32; 2];
     assert_eq!((d_dot(&[1.0, 2.0], &mut dx, &[3.0, 4.0], 1.0), dx), (11.0, [3.0, 4.0]));
-    let factor = vec![2.0];
+    let factor = Box::new([2.0]);
     assert_eq!(d_twice(move |x| factor[0] * x * x, 1.0, 1.0), 32.0);
     assert_eq!(d_pointed(f64::exp, "abc", None, 0.0, 1.0), 3.0);
 }
