@@ -46,7 +46,7 @@ macro_rules! check {
 macro_rules! cases {
     ($($name:ident)*) => {
         #[path = "../../../../cases/rust"]
-        #[allow(clippy::needless_range_loop)]
+        #[allow(clippy::needless_range_loop, clippy::useless_vec)]
         mod cases {
             $(pub mod $name;)*
         }
