@@ -85,7 +85,8 @@ public:
       if (addOperands(value.getDefiningOp(), factor, exact))
         return;
     }
-    if ((form.terms[value] += factor) == 0)
+    form.terms[value] += factor;
+    if (form.terms[value] == 0)
       form.terms.erase(value);
   }
 

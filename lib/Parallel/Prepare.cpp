@@ -82,7 +82,9 @@ static void convertLoops(func::FuncOp function, bool isTaped) {
     if (!isSerial)
       op = shareThroughBuffers(op);
     auto loop = dyn_cast<scf::ParallelOp>(op);
-    if (!loop && !(loop = convertToParallel(cast<scf::ForallOp>(op)))) {
+    if (!loop)
+      loop = convertToParallel(cast<scf::ForallOp>(op));
+    if (!loop) {
       serialize(cast<scf::ForallOp>(op));
       continue;
     }

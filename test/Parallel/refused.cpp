@@ -96,6 +96,30 @@ static double throughGlobal(double *x) {
 }
 REQUEST(throughGlobal)
 
+static double broadcast(const double *x, int depth) {
+  double own = depth ? broadcast(x, depth - 1) * broadcast(x, depth / 2) : 1;
+// CHECK-DAG: refused.cpp:[[@LINE+2]]:{{.*}}error: an OpenMP copyprivate clause outside its region's function
+#pragma omp single copyprivate(own)
+  own *= x[depth];
+  return own;
+}
+static double broadcasts(double *x) {
+#pragma omp parallel
+  (void)broadcast(x, static_cast<int>(x[0]));
+  return x[0];
+}
+REQUEST(broadcasts)
+
+// The optimiser leaves this call of a region whose `if` clause is false.
+extern "C" void __kmpc_serialized_parallel(void *, int);
+static double inlined(double *x) {
+#pragma omp parallel
+  // CHECK-DAG: refused.cpp:[[@LINE+1]]:{{.*}}error: a nested OpenMP region that the optimiser has inlined
+  __kmpc_serialized_parallel(nullptr, 0);
+  return x[0];
+}
+REQUEST(inlined)
+
 #else
 
 // A task that never sees active data is no obstacle.
