@@ -24,6 +24,7 @@ demo: all
 test: all
 	@cmake/install-packages $(TEST_PACKAGES)
 	@cmake/find-cargo --install >/dev/null || true
+	@cmake/provide-julia $(BUILD)
 	cmake --build $(BUILD) --target check-ad
 
 bench: all

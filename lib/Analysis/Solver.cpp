@@ -15,7 +15,7 @@ using namespace mlir::ad;
 using Origin = Object::Origin;
 
 /// Deeper levels of the caller's linked data share the objects above them.
-constexpr unsigned maxExternalDepth = 4;
+constexpr unsigned maxExternalDepth = 10;
 /// Block copies that shift slots could otherwise make new ones for ever.
 constexpr unsigned maxGeneration = 12;
 constexpr size_t maxCopiedSlots = 512, maxRecopiedSlots = 48;

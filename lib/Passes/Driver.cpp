@@ -54,10 +54,10 @@ public:
     Value tape = TapeCreateOp::create(b, pointerType(), false);
     SmallVector<Value> operands = runPrimal(sweeps, tape);
     llvm::append_range(operands, request.seeds);
-    llvm::append_range(
-        outputs,
-        func::CallOp::create(b, sweeps.adjoint, operands).getResults());
-    TapeReleaseOp::create(b, tape);
+    auto release = [&] { TapeReleaseOp::create(b, tape); };
+    llvm::append_range(outputs,
+                       callWithCleanup(sweeps.adjoint, operands, release));
+    release();
   }
 
   /// A detached tape starts with the address of a record that holds a key of

@@ -152,6 +152,7 @@ LogicalResult Linearizer::retainShadows(Operation *last) {
   Operation *allocation = shadow(memory).getDefiningOp();
   if (analysis.getGraph().find(memory)->targets.front().object->site !=
           current ||
+      !allocation->hasAttr(attr::sizeOperand) ||
       (hasTape && allocation->hasAttr(attr::ownedShadow)))
     return success();
   auto type = LLVM::LLVMFunctionType::get(memory.getType(), {getI64Type()});

@@ -6,6 +6,7 @@ mlir_ad_sources(
   Expr.cpp
   Formulas.cpp
   InlineAssembly.cpp
+  JuliaFunctions.cpp
   Lanes.cpp
   LibraryFunctions.cpp
   LibraryTables.cpp

@@ -2,6 +2,7 @@
 
 #include "ArrayRules.h"
 #include "Parallel/Parallel.h"
+#include "Rules/JuliaFunctions.h"
 #include "Rules/KnownFunctions.h"
 #include "Rules/Mpi.h"
 #include "Rules/RustFunctions.h"
@@ -48,9 +49,9 @@ void ad::registerRules(DialectRegistry &registry) {
 
 std::optional<KnownFunction> ad::lookupKnownFunction(StringRef name,
                                                      Operation *call) {
-  for (auto table :
-       {lookupAllocator, lookupMathFunction, lookupMpiFunction,
-        lookupOpenMPFunction, lookupLibraryFunction, lookupRustFunction})
+  for (auto table : {lookupAllocator, lookupMathFunction, lookupMpiFunction,
+                     lookupOpenMPFunction, lookupLibraryFunction,
+                     lookupRustFunction, lookupJuliaFunction})
     if (std::optional<KnownFunction> known = table(name, call))
       return known;
   return std::nullopt;

@@ -1,2 +1,2 @@
-add_executable(ad-opt ad-opt.cpp EmitLLVM.cpp Input.cpp)
+add_executable(ad-opt ad-opt.cpp EmitLLVM.cpp EmitObject.cpp Input.cpp)
 target_link_libraries(ad-opt PRIVATE MLIRAD)

@@ -1,9 +1,11 @@
 // The ad-opt driver: mlir-opt with the ad dialect, and with LLVM IR in and out.
 
+#include "Conversion/Julia.h"
 #include "Conversion/LLVMIR.h"
 #include "Conversion/Lowering.h"
 #include "Conversion/Structure.h"
 #include "EmitLLVM.h"
+#include "EmitObject.h"
 #include "Input.h"
 #include "Passes/Passes.h"
 #include "Passes/Reproducer.h"
@@ -164,12 +166,23 @@ static std::unique_ptr<llvm::Module> parseOrExit(llvm::MemoryBufferRef input,
   return module;
 }
 
+static LogicalResult report(StringRef input, llvm::Error error) {
+  if (!error)
+    return success();
+  llvm::WithColor::error(llvm::errs(), input)
+      << toString(std::move(error)) << "\n";
+  return failure();
+}
+
 LogicalResult Driver::runOnLLVMIR(llvm::MemoryBufferRef input) {
   StringRef name = input.getBufferIdentifier();
   llvm::LLVMContext llvmContext;
   llvmContext.setDiagnosticHandler(std::make_unique<DiagnosticPrinter>(name));
   std::unique_ptr<llvm::Module> module = parseOrExit(input, llvmContext);
   if (!module)
+    return failure();
+  bool fromJulia = isJuliaModule(*module);
+  if (fromJulia && failed(report(name, importJuliaModule(*module))))
     return failure();
 
   // Requests are resolved in LLVM IR itself, so that the rest of the program
@@ -179,7 +192,8 @@ LogicalResult Driver::runOnLLVMIR(llvm::MemoryBufferRef input) {
   options.tapeEverything = plan.tapeEverything;
   options.check = plan.check;
   if (plan.differentiates && !requestsOnly &&
-      failed(differentiateLLVMModule(*module, options)))
+      (failed(differentiateLLVMModule(*module, options)) ||
+       (fromJulia && failed(report(name, finishJuliaModule(*module))))))
     return failure();
   if (emitLLVM && !plan.hasOthers && !requestsOnly) {
     output << *module;
@@ -211,6 +225,18 @@ LogicalResult Driver::run(std::unique_ptr<llvm::MemoryBuffer> input) {
   return isLLVMIR(*input) ? runOnLLVMIR(*input) : runOnMLIR(std::move(input));
 }
 
+/// Replaces the LLVM IR in `bytes` with an object file.
+static LogicalResult compile(StringRef input, std::string &bytes) {
+  llvm::LLVMContext context;
+  context.setDiagnosticHandler(std::make_unique<DiagnosticPrinter>(input));
+  std::string text = std::exchange(bytes, "");
+  std::unique_ptr<llvm::Module> module = parseLLVMIR({text, input}, context);
+  llvm::raw_string_ostream output(bytes);
+  return success(module &&
+                 succeeded(report(input, emitObject(*module, output))) &&
+                 !context.getDiagHandlerPtr()->HasErrors);
+}
+
 static LogicalResult writeOutput(StringRef path, StringRef bytes) {
   std::error_code error;
   llvm::ToolOutputFile file(path, error, llvm::sys::fs::OF_None);
@@ -240,6 +266,9 @@ int main(int argc, char **argv) {
   registerLoweringPasses();
 
   cl::opt<bool> emitLLVM("emit-llvm", cl::desc("Write LLVM IR, not MLIR"));
+  cl::opt<bool> emitObject(
+      "emit-object",
+      cl::desc("Write an optimised object file for this machine"));
   cl::opt<bool> importRequests(
       "import-requests",
       cl::desc("Of LLVM IR, import only the requests and what they reach"));
@@ -265,8 +294,11 @@ int main(int argc, char **argv) {
   // The output file is not touched until all has gone well.
   std::string bytes;
   llvm::raw_string_ostream output(bytes);
-  LogicalResult result = Driver(registry, output, emitLLVM, importRequests)
-                             .run(readInput(inputPath));
+  LogicalResult result =
+      Driver(registry, output, emitLLVM || emitObject, importRequests)
+          .run(readInput(inputPath));
+  if (emitObject && (failed(result) || failed(compile(inputPath, bytes))))
+    return EXIT_FAILURE;
   if (failed(result) && outputPath != "-")
     return EXIT_FAILURE;
   return asMainReturnCode(
