@@ -12,6 +12,9 @@ namespace mlir::ad {
 /// structured copies that one request reaches.
 void expandForRules(ArrayRef<func::FuncOp> functions);
 
+/// Replaces each `memref.alloca_scope` with its body, which restores the stack.
+void inlineAllocaScopes(Operation *root);
+
 /// Replaces the ops that upstream neither bufferizes nor lowers.
 void expandForLowering(ModuleOp module);
 

@@ -154,3 +154,30 @@ func.func @case_branches(%x: !x) -> f64 {
   %score = call @score(%t) : (tensor<?xf64>) -> f64
   return %score : f64
 }
+
+// Beside tensors: a scope of the stack with a loop in it, and a buffer that grows only to be freed.
+func.func @case_neighbours(%x: !x) -> f64 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c3 = arith.constant 3 : index
+  %slots = memref.alloca(%c2) : !x
+  %small = memref.alloc() : memref<2xf64>
+  %t = call @take(%x, %c0, %c3) : (!x, index, index) -> tensor<?xf64>
+  %first = memref.alloca_scope -> f64 {
+    scf.for %i = %c0 to %c2 step %c1 {
+      %value = tensor.extract %t[%i] : tensor<?xf64>
+      memref.store %value, %slots[%i] : !x
+    }
+    %sum = func.call @score_buffer(%slots) : (!x) -> f64
+    memref.alloca_scope.return %sum : f64
+  }
+  memref.store %first, %small[%c0] : memref<2xf64>
+  %kept = memref.load %small[%c0] : memref<2xf64>
+  %large = memref.realloc %small : memref<2xf64> to memref<8xf64>
+  memref.dealloc %large : memref<8xf64>
+  %r = tensor.insert %kept into %t[%c1] : tensor<?xf64>
+
+  %score = call @score(%r) : (tensor<?xf64>) -> f64
+  return %score : f64
+}

@@ -5,6 +5,8 @@
 #include "Conversion/Expand.h"
 #include "Steps.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/SymbolTable.h"
 
 using namespace mlir;
@@ -104,7 +106,32 @@ void ad::expandForRules(ArrayRef<func::FuncOp> functions) {
   }
 }
 
+static void inlineScope(memref::AllocaScopeOp op) {
+  Block &body = op.getBodyRegion().front();
+  Operation *end = body.getTerminator();
+  auto find = [](Operation *inner) {
+    return isa<memref::AllocaOp, LLVM::AllocaOp>(inner)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  if (body.walk(find).wasInterrupted()) {
+    OpBuilder builder(op);
+    Value stack = LLVM::StackSaveOp::create(
+        builder, op.getLoc(), builder.getType<LLVM::LLVMPointerType>());
+    builder.setInsertionPoint(end);
+    LLVM::StackRestoreOp::create(builder, op.getLoc(), stack);
+  }
+  op->replaceAllUsesWith(end->getOperands());
+  end->erase();
+  op->getBlock()->getOperations().splice(op->getIterator(),
+                                         body.getOperations());
+  op.erase();
+}
+
+void ad::inlineAllocaScopes(Operation *root) { root->walk(inlineScope); }
+
 void ad::expandForLowering(ModuleOp module) {
+  inlineAllocaScopes(module);
   loadDialects(module);
   expandAll(module, Purpose::Lowering, Callers());
 }

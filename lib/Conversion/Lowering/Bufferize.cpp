@@ -133,9 +133,11 @@ LogicalResult mlir::ad::bufferizeTensors(ModuleOp module, PipelineRunner run) {
   // This goes first: canonicalization makes selects of tensors whose sizes
   // differ, which it would take for elementwise ops.
   prepare.addPass(createConvertElementwiseToLinalgPass());
+  // Canonicalization drops a `realloc` that is only freed, and leaks its
+  // source.
+  prepare.addPass(memref::createExpandReallocPass());
   // Bufferization rejects an `scf.execute_region` with several yields.
   prepare.addPass(createCanonicalizerPass());
-  prepare.addPass(memref::createExpandReallocPass());
   if (failed(run(prepare)) || failed(liftBranches(module)))
     return failure();
   expandForLowering(module);

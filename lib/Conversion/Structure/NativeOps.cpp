@@ -1,6 +1,7 @@
 // Reduces upstream's structured control flow to `scf.if`, `scf.for` and
 // `scf.while` in normal form.
 
+#include "Conversion/Expand.h"
 #include "Dialect/StageAttributes.h"
 #include "Steps.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -148,26 +149,6 @@ static LogicalResult expandSwitch(scf::IndexSwitchOp op) {
   return inlineRegion(graph);
 }
 
-static void inlineScope(memref::AllocaScopeOp op) {
-  Block &body = op.getBodyRegion().front();
-  Operation *end = body.getTerminator();
-  auto find = [](Operation *inner) {
-    return isa<memref::AllocaOp, LLVM::AllocaOp>(inner)
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  };
-  if (body.walk(find).wasInterrupted()) {
-    OpBuilder builder(op);
-    Value stack = LLVM::StackSaveOp::create(
-        builder, op.getLoc(), builder.getType<LLVM::LLVMPointerType>());
-    builder.setInsertionPoint(end);
-    LLVM::StackRestoreOp::create(builder, op.getLoc(), stack);
-  }
-  SmallVector<Value> results(end->getOperands());
-  end->erase();
-  replaceWithBlock(op, body, results);
-}
-
 static void addElse(scf::IfOp op) {
   if (!op.getElseRegion().empty())
     return;
@@ -254,14 +235,13 @@ static void makeDoWhile(scf::WhileOp op) {
 LogicalResult structure::normalizeNativeOps(func::FuncOp function) {
   if (failed(lowerAffineOps(function)))
     return failure();
+  inlineAllocaScopes(function);
   WalkResult result = function.walk([](Operation *op) -> WalkResult {
     if (auto region = dyn_cast<scf::ExecuteRegionOp>(op))
       return inlineRegion(region);
     if (auto choice = dyn_cast<scf::IndexSwitchOp>(op))
       return expandSwitch(choice);
-    if (auto scope = dyn_cast<memref::AllocaScopeOp>(op))
-      inlineScope(scope);
-    else if (auto branch = dyn_cast<scf::IfOp>(op))
+    if (auto branch = dyn_cast<scf::IfOp>(op))
       addElse(branch);
     else if (auto loop = dyn_cast<scf::ForOp>(op))
       makeSigned(loop);
