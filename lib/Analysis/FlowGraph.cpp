@@ -28,6 +28,8 @@ bool ad::addTarget(Cell &cell, Object &object, Offsets offsets) {
     cell.targets.insert(known, {&object, offsets});
     return true;
   }
+  if (known->offsets == offsets)
+    return false;
   Offsets joined = known->offsets.join(offsets);
   if (joined == known->offsets)
     return false;

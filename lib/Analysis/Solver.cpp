@@ -60,6 +60,10 @@ private:
     apply(edge);
   }
 
+  bool isNew(const Cell &cell) const {
+    return !since || cell.changedAt > since;
+  }
+
   void set(bool &fact, Cell &cell) {
     if (!std::exchange(fact, true))
       graph.markChanged(cell);
@@ -158,13 +162,16 @@ private:
   void load(const Edge &edge) {
     Cell &value = *edge.to;
     for (auto [object, own] : touch(*edge.from, value.size)) {
+      if (!isNew(*edge.from) && !isNew(value) && object->changedAt <= since)
+        continue;
       passKinds(value, own->cell, evidence(value));
       addInitialTarget(*object, *own, edge.op);
       note(value, *own);
       for (Slot *other : own->overlapping) {
         Kinds allowed = exchanged(value, *own, *other);
         passKinds(other->cell, value, allowed);
-        if (allowed & kinds::Pointer)
+        if ((allowed & kinds::Pointer) &&
+            (isNew(*edge.from) || isNew(other->cell)))
           passTargets(other->cell, value);
         bool surely = other == own || own->coincides(*other);
         if (allowed & kinds::Floats)
@@ -181,7 +188,8 @@ private:
     Cell &value = *edge.from;
     for (auto [object, own] : touch(*edge.to, value.size, /*writes=*/true)) {
       passKinds(value, own->cell, evidence(value));
-      passTargets(value, own->cell);
+      if (isNew(*edge.to) || isNew(value))
+        passTargets(value, own->cell);
       note(value, *own);
       // Memory without a shadow drops the derivative; findProblems follows
       // that.
@@ -284,8 +292,7 @@ private:
     if (edge.size == 0)
       return;
     // With the same targets as last time, only changed slots have news.
-    uint64_t known =
-        std::max(edge.from->changedAt, edge.to->changedAt) > since ? 0 : since;
+    uint64_t known = isNew(*edge.from) || isNew(*edge.to) ? 0 : since;
     bool frozen = edge.from->frozen;
     auto sources = edge.from->targets, targets = edge.to->targets;
     for (const Target &source : sources)
@@ -363,7 +370,8 @@ private:
     case Edge::Copy:
       passKinds(*edge.from, *edge.to);
       passKinds(*edge.to, *edge.from);
-      passTargets(*edge.from, *edge.to);
+      if (isNew(*edge.from))
+        passTargets(*edge.from, *edge.to);
       linkAddresses(*edge.from, *edge.to);
       return carry(*edge.from, *edge.to, edge.op);
     case Edge::Bits:

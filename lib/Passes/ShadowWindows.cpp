@@ -102,7 +102,10 @@ func.func private @__ad_window_open(%list: !llvm.ptr, %pointer: !llvm.ptr) -> i1
   %null = llvm.mlir.zero : !llvm.ptr
   %known = call @__ad_window_find(%list, %pointer) : (!llvm.ptr, !llvm.ptr) -> !llvm.ptr
   %isNew = llvm.icmp "eq" %known, %pointer : !llvm.ptr
-  %isAddress = llvm.icmp "ne" %pointer, %null : !llvm.ptr
+  // An empty container may hold a small number instead.
+  %number = llvm.ptrtoint %pointer : !llvm.ptr to i64
+  %firstPage = call @__ad_window_page() : () -> i64
+  %isAddress = arith.cmpi uge, %number, %firstPage : i64
   %wanted = arith.andi %isNew, %isAddress : i1
   %opened = scf.if %wanted -> i1 {
     %errnoAt = llvm.call @__errno_location() : () -> !llvm.ptr
