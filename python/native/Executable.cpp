@@ -38,6 +38,28 @@ static void stopOnAssertion(const char *condition, const char *file,
   python::stop(message);
 }
 
+/// If the stack is about to overflow, makes it do so now.
+[[gnu::noinline]] static void probeStack() {
+  constexpr size_t page = 4096;
+  volatile char room[4 * page];
+  for (size_t end = sizeof(room); end; end -= page)
+    room[end - page] = 0;
+}
+
+/// Calls the allocator with room to spare. A stack overflow inside it would
+/// leave its lock taken.
+template <typename Result, typename... Arguments>
+struct WithRoom {
+  template <Result (*allocator)(Arguments...)>
+  static void *get() {
+    Result (*wrapper)(Arguments...) = [](Arguments... arguments) {
+      probeStack();
+      return allocator(arguments...);
+    };
+    return reinterpret_cast<void *>(wrapper);
+  }
+};
+
 /// The pthread key of each thread's spare tape chunk. If each executable made
 /// its own, keys would run out and chunks would pile up.
 static int32_t tapeCacheKey = -1;
@@ -49,6 +71,14 @@ static void *getReplacement(StringRef name) {
              reinterpret_cast<void *>(&stopOnExit))
       .Case("abort", reinterpret_cast<void *>(&stopOnAbort))
       .Case("__assert_fail", reinterpret_cast<void *>(&stopOnAssertion))
+      .Case("malloc", WithRoom<void *, size_t>::get<std::malloc>())
+      .Case("calloc", WithRoom<void *, size_t, size_t>::get<std::calloc>())
+      .Case("realloc", WithRoom<void *, void *, size_t>::get<std::realloc>())
+      .Case("free", WithRoom<void, void *>::get<std::free>())
+      .Cases({"_Znwm", "_Znam"},
+             WithRoom<void *, size_t>::get < ::operator new>())
+      .Cases({"_ZdlPv", "_ZdlPvm", "_ZdaPv", "_ZdaPvm"},
+             WithRoom<void, void *>::get < ::operator delete>())
       .Case("__ad_cache_key", &tapeCacheKey)
       .Default(nullptr);
 }
@@ -272,7 +302,7 @@ void python::runLLVMPasses(Module &module, StringRef pipeline,
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
-  ModuleAnalysisManager modules;
+  llvm::ModuleAnalysisManager modules;
   PipelineTuningOptions tuning;
   tuning.SLPVectorization = true;
   PassBuilder builder(&machine, tuning);

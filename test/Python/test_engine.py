@@ -363,3 +363,15 @@ def test_daemon_threads_at_exit():
             threading.Thread(target=spin, daemon=True).start()
         time.sleep(0.1)"""
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+def test_a_stack_overflow_in_code_that_allocates(compile_text):
+    engine = ExecutionEngine(
+        compile_text("""#include <stdlib.h>
+        #pragma clang diagnostic ignored "-Winfinite-recursion"
+        void *volatile kept;
+        void descend(void) { void *block = kept = malloc(2000); free(block); descend(); kept = 0; }""")
+    )
+    # On a second thread, because the allocator only locks if there is one.
+    with ThreadPoolExecutor(1) as pool, pytest.raises(ExecutionError, match="stack overflow"):
+        pool.submit(engine.invoke, "descend").result()
