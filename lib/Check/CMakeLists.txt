@@ -1,10 +1,11 @@
 find_program(MLIR_AD_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 set(runtime ${CMAKE_CURRENT_BINARY_DIR}/CheckRuntime)
-# Lifetime markers would not survive the bufferization of a module with tensors.
+# Lifetime markers, which inlining adds too, would not survive the bufferization
+# of a module with tensors.
 add_custom_command(
   OUTPUT ${runtime}.inc
   COMMAND ${MLIR_AD_CLANG} -O1 -fPIC -fno-builtin -Wall -Wextra -c -emit-llvm
-          -Xclang -disable-lifetime-markers
+          -Xclang -disable-lifetime-markers -fno-inline
           ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/Runtime.c -o ${runtime}.bc
   COMMAND ${CMAKE_COMMAND} -DINPUT=${runtime}.bc -DOUTPUT=${runtime}.inc -P
           ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake

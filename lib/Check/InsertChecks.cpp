@@ -362,6 +362,18 @@ static void insertCheck(CheckedModule &checked, const Request &request) {
         << "' is not checked: finite differences cannot go through " << type;
     return;
   }
+  // The other ranks would get the messages of every run.
+  if (llvm::any_of(checked.reachedFrom(callee.getOperation()),
+                   [](Operation *symbol) {
+                     return SymbolTable::getSymbolName(symbol)
+                         .strref()
+                         .starts_with_insensitive("MPI_");
+                   })) {
+    emitWarning(request.op->getLoc())
+        << "the derivative of '" << sourceName(callee)
+        << "' is not checked: it calls MPI";
+    return;
+  }
   ImplicitLocOpBuilder b(request.op->getLoc(), request.op);
   OpBuilder detached(b.getContext());
   auto said = LLVM::GlobalOp::create(

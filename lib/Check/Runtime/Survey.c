@@ -22,6 +22,24 @@ enum { TableSize = 1 << 24 };
 static Entry *table;
 static long entries;
 
+static bool isBusy;
+
+static bool lock(void) {
+  bool surveys = check->step == StepSurvey;
+  while (surveys && __atomic_test_and_set(&isBusy, __ATOMIC_ACQUIRE))
+    continue;
+  return surveys;
+}
+
+static void unlock(const bool *holds) {
+  if (*holds)
+    __atomic_clear(&isBusy, __ATOMIC_RELEASE);
+}
+
+/// The function may have parallel loops.
+#define LOCK_FOR_SCOPE                                                         \
+  __attribute__((cleanup(unlock), unused)) const bool holds = lock()
+
 static Entry *findEntry(const char *address, bool adds) {
   if (!table)
     table = mmap(NULL, TableSize * sizeof *table, PROT_READ | PROT_WRITE,
@@ -81,6 +99,7 @@ const char *pointer(int argument, const char *primal, const char *shadow) {
 
 /// `result` is `base` plus an offset.
 void derive(const char *base, const char *result) {
+  LOCK_FOR_SCOPE;
   const Entry *from = findShadowed(base);
   if (from)
     addPointer(result, from->toShadow, from->argument, from->origin);
@@ -88,6 +107,7 @@ void derive(const char *base, const char *result) {
 
 /// `address` is of a variable, even if an argument happens to end there.
 void forget(const char *address) {
+  LOCK_FOR_SCOPE;
   if (findShadowed(address) && findShadowed(address)->origin != address)
     findEntry(address, false)->toShadow = 0;
 }
@@ -130,6 +150,7 @@ static void touch(const Entry *base, char *address, int kind, bool isGuess,
 /// The function reads or writes `bytes` at `address`, an offset from `base`.
 void accessBytes(const char *base, char *address, long bytes, int kind,
                  int writes) {
+  LOCK_FOR_SCOPE;
   const Entry *from = findShadowed(base);
   if (!from)
     return;
@@ -150,6 +171,7 @@ void strided(char *base, long count, long length, long stride, int kind) {
 
 /// The function hands `address` to something that cannot be watched.
 void escape(const char *address, const char *name) {
+  LOCK_FOR_SCOPE;
   if (findShadowed(address))
     giveUp("memory with a shadow goes out of sight in ", name);
 }
