@@ -146,6 +146,25 @@ fn with_exact_capacity<T>(capacity: usize) -> Vec<T> {
     vector
 }
 
+/// The analysis may take a length or a capacity for a float, and leave zero in the shadow. A
+/// shadow's block is as large as its primal's all the same.
+///
+/// # Safety
+/// A request must have returned, with `shadow` as the shadow of `primal`.
+unsafe fn restore_counts<T>(primal: &Vec<T>, shadow: *mut Vec<T>) {
+    // SAFETY: the block is used only if it is the shadow's own: not null, dangling or shared.
+    unsafe {
+        let (block, capacity) = ((*shadow).as_mut_ptr(), (*shadow).capacity());
+        if std::hint::black_box(block.addr()) > align_of::<T>()
+            && block.cast_const() != primal.as_ptr()
+            && primal.capacity() != 0
+            && (capacity == 0 || capacity == primal.capacity())
+        {
+            shadow.write(Vec::from_raw_parts(block, primal.len(), primal.capacity()));
+        }
+    }
+}
+
 pub fn visit_vec<T>(element: impl Visit<T>) -> impl Visit<Vec<T>> {
     // SAFETY: the shadow is read only if the step says that it is valid, and written only if the
     // step is not `Check`.
@@ -156,6 +175,9 @@ pub fn visit_vec<T>(element: impl Visit<T>) -> impl Visit<Vec<T>> {
         }
         if step == Step::Assign {
             return visit_slice(element)(primal, (*shadow).as_mut_slice(), step);
+        }
+        if step == Step::Repair {
+            restore_counts(primal, shadow);
         }
         if step == Step::Fit {
             if (*shadow).capacity() != primal.capacity() {
