@@ -12,6 +12,8 @@ class Module;
 
 namespace mlir::ad {
 
+struct Explanation;
+
 struct LLVMIROptions {
   /// Store every value that the derivative needs; recompute nothing.
   bool tapeEverything = false;
@@ -23,6 +25,8 @@ struct LLVMIROptions {
   bool dumpImported = false;
   bool dumpDifferentiated = false;
   bool dumpGenerated = false;
+  /// If set, it gets a report on each request; see `Passes/Explain.h`.
+  Explanation *explanation = nullptr;
 
   /// Where the module stands in the build.
   enum class Phase {

@@ -1,6 +1,7 @@
 // The stages as passes, and the pass that runs them all.
 
 #include "Passes/Passes.h"
+#include "../Explain/Explainer.h"
 #include "Analysis/ActivityAnalysis.h"
 #include "Conversion/Lowering.h"
 #include "Dialect/ReplayAttributes.h"
@@ -48,11 +49,11 @@ static LogicalResult finishLevel(ModuleOp module) {
   return lowerLinearOps(module);
 }
 
-static LogicalResult differentiate(ModuleOp module, bool tapeEverything,
-                                   bool check) {
+LogicalResult ad::differentiateModule(ModuleOp module, bool tapeEverything,
+                                      bool check, Explainer *explainer) {
   // A request names symbols of the module that it is in.
   for (auto inner : module.getOps<ModuleOp>())
-    if (failed(differentiate(inner, tapeEverything, check)))
+    if (failed(differentiateModule(inner, tapeEverything, check, explainer)))
       return failure();
   raiseTeams(module);
   if (check && failed(insertChecks(module)))
@@ -65,10 +66,15 @@ static LogicalResult differentiate(ModuleOp module, bool tapeEverything,
       return module.emitError(
           "a request stands in a nested symbol table that is "
           "not a builtin.module; move it into one");
+    if (explainer)
+      explainer->noteActivity(module);
     if (failed(linearizeRequests(module)) || failed(splitRequests(module)) ||
         failed(transposeRequests(module)) ||
-        failed(planTapes(module, tapeEverything)) ||
-        failed(protectSweeps(module)) || failed(finishLevel(module)))
+        failed(planTapes(module, tapeEverything, explainer)))
+      return failure();
+    if (explainer)
+      explainer->noteChecks(module);
+    if (failed(protectSweeps(module)) || failed(finishLevel(module)))
       return failure();
     if (std::vector<Request> stuck =
             Request::collect(module, attr::specialized);
@@ -140,7 +146,8 @@ struct DifferentiatePass : ad::impl::DifferentiatePassBase<DifferentiatePass> {
   using Base::Base;
   void runOnOperation() override {
     if (failed(chooseThreads(getOperation(), threads)) ||
-        failed(differentiate(getOperation(), tapeEverything, check)) ||
+        failed(differentiateModule(getOperation(), tapeEverything, check,
+                                   nullptr)) ||
         failed(verifyOwnOutput(getOperation(), "differentiation")))
       signalPassFailure();
   }

@@ -1,5 +1,6 @@
 // The planning stage: decides what each sweep stores, and lays that out.
 
+#include "../Explain/Explainer.h"
 #include "Driver.h"
 #include "MinimumCut.h"
 #include "TapePlan.h"
@@ -66,8 +67,9 @@ public:
       : symbols(symbols), isSplit(isSplit), isOutermost(isOutermost),
         tapeEverything(tapeEverything) {}
 
-  FailureOr<PlannedSweeps> run(func::FuncOp primal, func::FuncOp tangent,
-                               func::FuncOp adjoint) {
+  FailureOr<PlannedSweeps>
+  run(func::FuncOp primal, func::FuncOp tangent, func::FuncOp adjoint,
+      function_ref<void(const std::deque<FunctionPlan> &)> inspect) {
     if (tangent)
       relaxZeroGuards(tangent, false, symbols);
     relaxZeroGuards(adjoint, true, symbols);
@@ -87,6 +89,7 @@ public:
     for (FunctionPlan *plan : calleesFirst)
       if (failed(layOutFunction(*plan, plan == &root)))
         return failure();
+    inspect(plans);
 
     for (FunctionPlan &plan : plans)
       for (func::FuncOp linear : plan.linearSweeps())
@@ -353,6 +356,11 @@ private:
 } // namespace
 
 LogicalResult ad::planTapes(ModuleOp module, bool tapeEverything) {
+  return planTapes(module, tapeEverything, nullptr);
+}
+
+LogicalResult ad::planTapes(ModuleOp module, bool tapeEverything,
+                            Explainer *explainer) {
   SymbolTable symbols(module);
   DenseMap<Operation *, PlannedSweeps> made;
   bool isOutermost = Request::collect(module, {}, attr::specialized).empty();
@@ -366,7 +374,10 @@ LogicalResult ad::planTapes(ModuleOp module, bool tapeEverything) {
           Planner(symbols, request.mode == Request::Mode::Split, isOutermost,
                   tapeEverything)
               .run(primal, request.function(attr::tangentSweep, symbols),
-                   adjoint);
+                   adjoint, [&](const std::deque<FunctionPlan> &plans) {
+                     if (explainer)
+                       explainer->noteTape(request.op, plans);
+                   });
       if (failed(sweeps))
         return failure();
       made[primal] = *sweeps;

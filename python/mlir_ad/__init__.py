@@ -12,7 +12,7 @@
 
 from . import _native
 from ._diagnostics import Diagnostic, ExecutionError, Location, MLIRError, MLIRWarning
-from .derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from .derivatives import Explanation, explain, grad, hessian, jacobian, jvp, value_and_grad, vjp
 from .execution_engine import ExecutionEngine
 from .ir import Context, Module
 from .passmanager import PassManager
@@ -24,12 +24,14 @@ __all__ = [
     "Diagnostic",
     "ExecutionEngine",
     "ExecutionError",
+    "Explanation",
     "Location",
     "MLIRError",
     "MLIRWarning",
     "Module",
     "PassManager",
     "compile_c",
+    "explain",
     "grad",
     "hessian",
     "include_path",

@@ -166,19 +166,38 @@ class Sweeps:
                 raise TypeError(f"{self.signature.parameters[i].label} must hold floats, not {given}")
         return values
 
-    def _compile(self, *requests: Request, prelude: str = "") -> _Compiled:
+    def _write(self, *requests: Request) -> str:
         is_llvm = self._function.program.is_llvm
-        text = "".join(request.write_llvm() if is_llvm else request.write_mlir() for request in requests)
-        return _Compiled(self._function, self._options, requests[-1].signature, prelude + text)
+        return "".join(request.write_llvm() if is_llvm else request.write_mlir() for request in requests)
+
+    def _compile(self, *requests: Request, prelude: str = "") -> _Compiled:
+        return _Compiled(self._function, self._options, requests[-1].signature, prelude + self._write(*requests))
+
+    def explain(self, forward: bool) -> tuple[bytes, bytes]:
+        """Give the compiler's report on a sweep, as text and as HTML."""
+        request, prelude = (self._forward_request, "") if forward else self._reverse_request
+        # Results that travel through memory follow the parameters.
+        names = [port.label.rpartition(" of ")[0] for port in self.signature.parameters]
+        names += [""] * len(self.signature.results)
+        functions = (self.signature.name, request.callee.symbol)
+        return self._function.program.explain(
+            prelude + self._write(request),
+            self.signature.symbol,
+            request.signature.symbol,
+            dict.fromkeys(functions, names),
+        )
 
     @cached_property
     def _primal(self) -> _Compiled:
         return _Compiled(self._function, self._options, self.signature)
 
     @cached_property
+    def _forward_request(self) -> Request:
+        return Request(self.signature, True, self._parameters, self._results)
+
+    @cached_property
     def _forward(self) -> tuple[Request, _Compiled]:
-        request = Request(self.signature, True, self._parameters, self._results)
-        return request, self._compile(request)
+        return self._forward_request, self._compile(self._forward_request)
 
     @cached_property
     def _reverse_request(self) -> tuple[Request, str]:

@@ -16,6 +16,7 @@ checks, shared_libs
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -26,7 +27,7 @@ from ._sweeps import Options, Positions, Sweeps, convert_like, find_positions, g
 from .execution_engine import encode_libraries
 from .ir import Module, StrPath, get_snapshot
 
-__all__ = ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"]
+__all__ = ["Explanation", "explain", "grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"]
 
 
 class _Target:
@@ -366,3 +367,32 @@ def hessian(
         return _like_argnums(argnums, [_finish(row, argnums) for row in blocks])
 
     return compute_hessian
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What `explain` gives. It prints as `text`; `html` is a self-contained page with the annotated source."""
+
+    text: str
+    html: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def explain(
+    module: Module,
+    name: str,
+    argnums: Positions = 0,
+    *,
+    mode: Literal["forward", "reverse"] = "reverse",
+    outputs: Positions | None = None,
+) -> Explanation:
+    """Say by source line what is active, where derivatives end, and what is taped, recomputed and checked.
+
+    If the function cannot be differentiated, the explanation goes as far as it can and ends with the reason.
+    """
+    if mode not in ("forward", "reverse"):
+        raise ValueError(f"mode must be 'forward' or 'reverse', not {mode!r}")
+    text, page = _Target(module, name, outputs, True, ()).by(argnums).explain(mode == "forward")
+    return Explanation(text.decode(errors="replace"), page.decode())

@@ -149,6 +149,33 @@ static py::object findAccesses(Program &program, const std::string &symbol) {
   return toPython(std::move(accesses));
 }
 
+/// Gives the text and the page. A refusal is a part of both, and is not raised.
+static py::tuple
+explain(Program &program, const std::string &additions,
+        const std::string &anchor, const std::string &entry,
+        const std::map<std::string, std::vector<std::string>> &argumentNames) {
+  std::string text, page;
+  attempt(*program.context, [&](Report &report) {
+    mlir::ad::Explanation explanation{.argumentNames = argumentNames};
+    if (program.origin)
+      explanation.sources[program.origin->second] = program.origin->first;
+    CompileOptions options{additions, anchor, {entry}};
+    options.explanation = &explanation;
+    auto machine = createHostMachine(0, report);
+    auto context = report.createLLVMContext();
+    if (machine)
+      lowerToLLVM(program, options, *machine, *context, report);
+    if (explanation.requests.empty())
+      return mlir::failure();
+    report = {};
+    llvm::raw_string_ostream textStream(text), pageStream(page);
+    explanation.printText(textStream);
+    explanation.printHTML(pageStream);
+    return mlir::success();
+  });
+  return py::make_tuple(py::bytes(text), py::bytes(page));
+}
+
 static void defineProgram(py::module_ &module) {
   defineClass<Program>(module, "Program")
       .def_property_readonly("is_llvm", &Program::isLLVM)
@@ -157,6 +184,7 @@ static void defineProgram(py::module_ &module) {
              return toPython(json::Array(program.functions));
            })
       .def("accesses", findAccesses)
+      .def("explain", explain)
       .def("print",
            [](Program &program, bool debugInfo, bool generic) {
              return attemptText(*program.context, [&](Report &report) {

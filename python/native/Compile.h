@@ -3,6 +3,7 @@
 #ifndef AD_PYTHON_COMPILE_H
 #define AD_PYTHON_COMPILE_H
 
+#include "Passes/Explain.h"
 #include "Program.h"
 #include "Trap.h"
 
@@ -29,6 +30,8 @@ struct CompileOptions {
   bool checkShapes = true;
   unsigned optLevel = 3;
   std::vector<std::string> libraries;
+  /// If set, it gets a report on each request.
+  Explanation *explanation = nullptr;
 };
 
 /// The name under which compiled code calls `stop`.

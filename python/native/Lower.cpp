@@ -79,6 +79,8 @@ static std::unique_ptr<llvm::Module> lowerMLIR(Program &program,
 
   PassManager differentiation(module.getContext());
   differentiation.addPass(createSymbolDCEPass());
+  if (options.explanation)
+    differentiation.addPass(createExplainPass(*options.explanation));
   differentiation.addPass(createDifferentiatePass());
   PassManager lowering(module.getContext());
   buildLowerToLLVMPipeline(lowering);
@@ -156,7 +158,8 @@ std::unique_ptr<llvm::Module> lowerToLLVM(Program &program,
   compileForHost(*module, machine);
   internalize(*module, options);
   runLLVMPasses(*module, "globaldce", machine);
-  if (failed(differentiateLLVMModule(*module)))
+  if (failed(differentiateLLVMModule(*module,
+                                     {.explanation = options.explanation})))
     return nullptr;
   runLLVMPasses(*module,
                 "globaldce,inferattrs,function(sroa,instsimplify,adce)",

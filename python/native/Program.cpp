@@ -150,6 +150,7 @@ LogicalResult Program::parse(const Source &source) {
   if (!module)
     return failure();
   functions = describeFunctions(*module);
+  origin = std::make_shared<Source>(source);
   return success();
 }
 
@@ -244,6 +245,7 @@ LogicalResult Program::transform(Program &input, StringRef pipeline,
     return failure();
   functions = describeFunctions(*copy);
   module = std::move(copy);
+  origin = input.origin;
   return success();
 }
 

@@ -82,6 +82,8 @@ public:
   const std::shared_ptr<Context> context;
   /// The signature of each function with a body; see `_signatures.py`.
   llvm::json::Array functions;
+  /// The MLIR that it came from, which may be in no file.
+  std::shared_ptr<const Source> origin;
 
 private:
   OwningOpRef<ModuleOp> module;

@@ -225,3 +225,13 @@ def test_a_function_with_state(compile_text):
     module = compile_text("static int calls; double f(const double *x) { return ++calls * x[0] * x[1]; }")
     with pytest.raises(ExecutionError, match="changed when the function ran again"):
         hessian(module, "f")([1, 2])
+
+
+def test_explanations(compile_text):
+    module = compile_text("""double unknown(double);
+        double f(const double *x, double k) { return x[0] < 1 ? x[1] : (int)k; }
+        double g(double x) { return unknown(x); }""")
+    report = mlir_ad.explain(module, "f", ("x", "k"))
+    assert "Argument 0 ('x') reaches an output." in str(report)
+    assert "Argument 1 ('k') reaches no output" in report.text and "x[0] &lt; 1" in report.html
+    assert "Differentiation failed" in mlir_ad.explain(module, "g", mode="forward").text

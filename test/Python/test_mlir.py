@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from conftest import close
 
-from mlir_ad import ExecutionError, Module, grad, hessian, jacobian, jvp, value_and_grad, vjp
+from mlir_ad import ExecutionError, Module, explain, grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 # The sum of scale * x[i]^2 * y[i] over the first n elements.
 WEIGHTED = """
@@ -142,3 +142,8 @@ def test_requests_that_make_no_sense():
             attempt()
     with pytest.raises(ValueError, match="mode must be"):
         jacobian(module, "f", mode="sideways")
+
+
+def test_an_explanation_quotes_source_that_is_in_no_file():
+    report = explain(Module.parse(SQUARES), "into")
+    assert "Argument 1 is an output" in report.text and "<string>:7: %aa = arith.mulf" in report.text

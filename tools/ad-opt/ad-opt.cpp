@@ -7,6 +7,7 @@
 #include "EmitLLVM.h"
 #include "EmitObject.h"
 #include "Input.h"
+#include "Passes/Explain.h"
 #include "Passes/Passes.h"
 #include "Passes/Reproducer.h"
 #include "Registration.h"
@@ -52,6 +53,10 @@ public:
         output(output), emitLLVM(emitLLVM), importRequests(importRequests) {}
 
   LogicalResult run(std::unique_ptr<llvm::MemoryBuffer> input);
+  /// Also explains the requests. If a flag asks for that and no pass
+  /// differentiates, the explanation is the output.
+  LogicalResult explain(std::unique_ptr<llvm::MemoryBuffer> input,
+                        StringRef path, bool byFlag);
 
 private:
   LogicalResult readPlan();
@@ -63,6 +68,7 @@ private:
   raw_ostream &output;
   bool emitLLVM, importRequests;
   Plan plan;
+  Explanation *explanation = nullptr;
 };
 
 /// Prints LLVM's diagnostics as compilers do, under the input's name if they
@@ -191,6 +197,7 @@ LogicalResult Driver::runOnLLVMIR(llvm::MemoryBufferRef input) {
   LLVMIROptions options;
   options.tapeEverything = plan.tapeEverything;
   options.check = plan.check;
+  options.explanation = explanation;
   if (plan.differentiates && !requestsOnly &&
       (failed(differentiateLLVMModule(*module, options)) ||
        (fromJulia && failed(report(name, finishJuliaModule(*module))))))
@@ -223,6 +230,39 @@ LogicalResult Driver::run(std::unique_ptr<llvm::MemoryBuffer> input) {
   if (!input || failed(readPlan()))
     return failure();
   return isLLVMIR(*input) ? runOnLLVMIR(*input) : runOnMLIR(std::move(input));
+}
+
+LogicalResult Driver::explain(std::unique_ptr<llvm::MemoryBuffer> input,
+                              StringRef path, bool byFlag) {
+  if (!input || failed(readPlan()))
+    return failure();
+  std::string name = input->getBufferIdentifier().str();
+  Explanation report;
+  report.sources[name] = input->getBuffer();
+  bool isAlone = byFlag && !plan.differentiates && !plan.hasStages;
+  Driver inner(registry, isAlone ? llvm::nulls() : output, emitLLVM,
+               importRequests);
+  inner.explanation = &report;
+  inner.config.setPassPipelineSetupFn([&](PassManager &passes) {
+    // The first call only reads the plan, of which this pass is no part.
+    if (inner.plan.differentiates || inner.plan.hasStages)
+      passes.addPass(createExplainPass(report, plan.tapeEverything));
+    if (isAlone)
+      passes.addPass(createDifferentiatePass());
+    return config.setupPassPipeline(passes);
+  });
+  LogicalResult result = inner.run(std::move(input));
+  if (report.requests.empty() && (failed(result) || !byFlag))
+    return result;
+  if (isAlone && path.empty()) {
+    report.printText(output);
+  } else if (llvm::Error error = report.write(path, name)) {
+    llvm::WithColor::error()
+        << "cannot write the explanation: " << toString(std::move(error))
+        << "\n";
+    return failure();
+  }
+  return result;
 }
 
 /// Replaces the LLVM IR in `bytes` with an object file.
@@ -272,6 +312,10 @@ int main(int argc, char **argv) {
   cl::opt<bool> importRequests(
       "import-requests",
       cl::desc("Of LLVM IR, import only the requests and what they reach"));
+  cl::opt<std::string> explainTo(
+      "ad-explain", cl::ValueOptional, cl::value_desc("file"),
+      cl::desc("Say by source line what is active, taped, recomputed and "
+               "checked; in a page if the file ends in .html"));
   std::string help = registerCLIOptions(
       "Automatic differentiation of MLIR and LLVM IR\n", registry);
   // An error is about the user's source; the op in generic form would bury it.
@@ -294,9 +338,14 @@ int main(int argc, char **argv) {
   // The output file is not touched until all has gone well.
   std::string bytes;
   llvm::raw_string_ostream output(bytes);
+  Driver driver(registry, output, emitLLVM || emitObject, importRequests);
+  std::optional<std::string> explainPath =
+      explainTo.getNumOccurrences() ? explainTo.getValue()
+                                    : getExplainPathFromEnvironment();
   LogicalResult result =
-      Driver(registry, output, emitLLVM || emitObject, importRequests)
-          .run(readInput(inputPath));
+      explainPath ? driver.explain(readInput(inputPath), *explainPath,
+                                   explainTo.getNumOccurrences())
+                  : driver.run(readInput(inputPath));
   if (emitObject && (failed(result) || failed(compile(inputPath, bytes))))
     return EXIT_FAILURE;
   if (failed(result) && outputPath != "-")

@@ -3,9 +3,11 @@
 #include "Plugin.h"
 
 #include "Conversion/LLVMIR.h"
+#include "Passes/Explain.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Plugins/PassPlugin.h"
 #include "llvm/Support/CommandLine.h"
@@ -23,6 +25,8 @@ static LogicalResult readOptions(Options &options, LLVMContext &context) {
   SmallVector<StringRef> words;
   SplitString(text, words, ", ");
   for (StringRef word : words) {
+    if (word.split('=').first == "explain")
+      continue;
     bool *flag = StringSwitch<bool *>(word)
                      .Case("tape-everything", &options.tapeEverything)
                      .Case("check", &options.check)
@@ -35,7 +39,7 @@ static LogicalResult readOptions(Options &options, LLVMContext &context) {
       context.emitError(
           "unknown option '" + word +
           "' in MLIR_AD_OPTIONS; the options are check, tape-everything, "
-          "dump-prepared, dump-imported, dump-differentiated and "
+          "explain, dump-prepared, dump-imported, dump-differentiated and "
           "dump-generated");
       return failure();
     }
@@ -78,6 +82,20 @@ static std::vector<std::string> getLinkInputs() {
   return paths;
 }
 
+static void differentiate(Module &module, Options options) {
+  std::optional<std::string> path = mlir::ad::getExplainPathFromEnvironment();
+  mlir::ad::Explanation explanation;
+  if (path)
+    options.explanation = &explanation;
+  (void)mlir::ad::differentiateLLVMModule(module, options);
+  // Most files of a build have no request, and must not replace the report.
+  if (explanation.requests.empty())
+    return;
+  if (Error error = explanation.write(*path, module.getSourceFileName()))
+    module.getContext().emitError("cannot write the explanation: " +
+                                  toString(std::move(error)));
+}
+
 namespace {
 struct ADPass : PassInfoMixin<ADPass> {
   /// Shared, because the phase is only told after the pass has been added.
@@ -95,7 +113,7 @@ struct ADPass : PassInfoMixin<ADPass> {
         mlir::ad::isPrintingRequested();
     if (mlir::ad::isPluginEnabled() &&
         succeeded(readOptions(options, module.getContext())))
-      (void)mlir::ad::differentiateLLVMModule(module, options);
+      differentiate(module, options);
     return PreservedAnalyses::none();
   }
 

@@ -3,6 +3,7 @@
 #include "Prepare.h"
 
 #include "Conversion/Lowering.h"
+#include "Passes/Explain.h"
 #include "Passes/Passes.h"
 #include "Passes/Reproducer.h"
 #include "Registration.h"
@@ -50,6 +51,9 @@ prepareAndImport(Program &program, Prepared &prepared,
 
 static LogicalResult differentiate(mlir::ModuleOp module,
                                    const Options &options) {
+  if (options.explanation)
+    mlir::ad::explainRequests(module, options.tapeEverything,
+                              *options.explanation);
   mlir::PassManager differentiation(module.getContext());
   // The pass verifies its own output.
   differentiation.enableVerifier(false);

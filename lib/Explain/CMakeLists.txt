@@ -1,0 +1,1 @@
+mlir_ad_sources(Activity.cpp Explainer.cpp Print.cpp Tape.cpp)
