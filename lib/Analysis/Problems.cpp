@@ -362,7 +362,21 @@ private:
                           ? other->offsets.isExact() ||
                                 other->offsets.stride == other->cell.size
                           : own.offsets.stride == other->offsets.stride;
-      return startsInside && spansAll;
+      if (!startsInside || !spansAll)
+        return false;
+      // Where the float is only surmised, a copy of it has a first piece too.
+      bool isSure = other->generation == 0 &&
+                    other->offsets.stride == own.offsets.stride &&
+                    other->cell.computedKinds &&
+                    !(other->cell.kinds & kinds::Pointer);
+      return isSure || !value.varied ||
+             llvm::any_of(other->overlapping, [&](Slot *first) {
+               return first->cell.size == value.size && first->cell.varied &&
+                      first->cell.writtenAsInteger &&
+                      !first->cell.plainInteger &&
+                      first->offsets.stride == own.offsets.stride &&
+                      first->offsets.phase == own.offsets.phase - value.size;
+             });
     });
   }
 

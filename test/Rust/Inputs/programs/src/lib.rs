@@ -76,7 +76,4 @@ cases!(closures dot_indexed dot_unrolled dot_zip dyn_trait enum_payload expr_tre
     vec_filled_with_zero vec_growth);
 programs!(library: arc_mutex binary_heap caught_panic float_methods rc_refcell
     single_precision sorting vec_deque);
-programs!(crates: complex_numbers nalgebra_dynamic nalgebra_static);
-// In the dev profile the analysis confuses ndarray's shapes with its floats, and refuses it.
-#[cfg(not(debug_assertions))]
-programs!(release_only: ndarray_network);
+programs!(crates: complex_numbers nalgebra_dynamic nalgebra_static ndarray_network);
