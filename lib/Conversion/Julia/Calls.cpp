@@ -140,7 +140,11 @@ void CallResolver::resolveBoxedCall(CallBase &call, unsigned leading) {
                          callee ? callee : own.front(), passed));
 
   StringRef name = callee ? callee->getName() : "";
-  if (callee && !callee->isDeclaration()) {
+  // Such a stub hands its array to the runtime. The array may have a shadow
+  // though none of its members is active, so they are checked here.
+  if (name.starts_with("tojlinvoke"))
+    name = "ijl_invoke";
+  if (callee && !callee->isDeclaration() && name != "ijl_invoke") {
     // The address must not look like that of a callback.
     operands.front() = Constant::getNullValue(builder.getPtrTy());
   } else if (mlir::ad::isKnownFunction(name)) {
