@@ -88,6 +88,10 @@ public:
   }
   void copy(Value source, Value result) override {
     Edge &edge = add(Edge::Copy, source, result);
+    // Unrelated code shares one zero, which must not link their kinds.
+    if (source.getType().isInteger() && result.getType().isInteger() &&
+        matchPattern(source, m_Zero()))
+      edge.from = &graph.newCell(source.getType(), frozen);
     if ((kinds::of(source.getType()) ^ kinds::of(result.getType())) &
         kinds::Pointer)
       edge.from->integerAddress = edge.to->integerAddress = true;

@@ -78,7 +78,7 @@ program("nested_arrays", [[0.3, 1.2], [0.5, -0.4, 2.0]]; forward = true) do rows
 end
 
 program("slices", A) do A
-    return sum(map(row -> row[1] * row[2], eachrow(A))) + sum(stack(c .^ 2 for c in eachcol(A)))
+    return sum(norm, eachcol(A)) + sum(map(row -> row[1] * row[2], eachrow(A))) + sum(stack(c .^ 2 for c in eachcol(A)))
 end
 
 program("iterators", X) do x
