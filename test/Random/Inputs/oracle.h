@@ -102,7 +102,9 @@ struct Vector {
     return other;                                                              \
   }
   LANEWISE(+)
-  LANEWISE(-) LANEWISE(*) LANEWISE(/)
+  LANEWISE(-)
+  LANEWISE(*)
+  LANEWISE(/)
 #undef LANEWISE
       Mask operator>(Vector other) const {
     Mask mask;
