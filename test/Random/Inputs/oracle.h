@@ -95,6 +95,12 @@ struct Vector {
   typedef Integer Mask __attribute__((vector_size(N * sizeof(T))));
   T lanes[N];
   T &operator[](int i) { return lanes[i]; }
+  Mask operator>(Vector other) const {
+    Mask mask;
+    for (int i = 0; i < N; ++i)
+      mask[i] = -(lanes[i] > other[i]);
+    return mask;
+  }
 #define LANEWISE(op)                                                           \
   Vector operator op(Vector other) const {                                     \
     for (int i = 0; i < N; ++i)                                                \
@@ -106,12 +112,6 @@ struct Vector {
   LANEWISE(*)
   LANEWISE(/)
 #undef LANEWISE
-      Mask operator>(Vector other) const {
-    Mask mask;
-    for (int i = 0; i < N; ++i)
-      mask[i] = -(lanes[i] > other[i]);
-    return mask;
-  }
 };
 typedef Vector<Double, 2, long> double2;
 typedef Vector<Double, 4, long> double4;
