@@ -20,6 +20,8 @@ constexpr unsigned maxExternalDepth = 10;
 constexpr unsigned maxGeneration = 12;
 constexpr size_t maxCopiedSlots = 512, maxRecopiedSlots = 48;
 
+constexpr size_t manyTargets = 16;
+
 /// Whether a global is constant and defined here. The variables that it leads
 /// to are then known by name.
 static bool isKnownConstant(const Object &object) {
@@ -121,6 +123,10 @@ private:
 
   void passTargets(const Cell &from, Cell &to, Offsets shift = {}) {
     if (to.type && to.size < 8)
+      return;
+    // The same pair meets again for every path between them.
+    if (from.targets.size() > manyTargets && shift == Offsets() &&
+        std::exchange(passedAt[{&from, &to}], from.changedAt) == from.changedAt)
       return;
     for (size_t i = 0; i < from.targets.size(); ++i) {
       Target target = from.targets[i];
@@ -288,42 +294,64 @@ private:
     return offsets.high == Offsets::limit || offsets.low == -Offsets::limit;
   }
 
+  void copyBlock(const Edge &edge, const Target &source, const Target &target,
+                 uint64_t known) {
+    auto hasFacts = [&](const Slot &slot) {
+      return slot.cell.changedAt > known &&
+             (slot.cell.kinds || slot.cell.varied ||
+              !slot.cell.targets.empty());
+    };
+    pairSlots(source, target, edge.size, hasFacts, [&](Slot &from, Slot &to) {
+      passKinds(from.cell, to.cell);
+      passTargets(from.cell, to.cell);
+      linkAddresses(from.cell, to.cell);
+      if (!edge.from->frozen && target.object->origin <= Origin::Duplicated)
+        vary(from.cell, to.cell, edge.op);
+    });
+    auto hasKinds = [&](const Slot &slot) {
+      return slot.cell.changedAt > known && slot.cell.kinds;
+    };
+    pairSlots(target, source, edge.size, hasKinds, [&](Slot &to, Slot &from) {
+      passKinds(to.cell, from.cell);
+      linkAddresses(from.cell, to.cell);
+      addInitialTarget(*source.object, from, edge.op);
+    });
+  }
+
   void copyMemory(const Edge &edge) {
     if (edge.size == 0)
       return;
     // With the same targets as last time, only changed slots have news.
     uint64_t known = isNew(*edge.from) || isNew(*edge.to) ? 0 : since;
-    bool frozen = edge.from->frozen;
     auto sources = edge.from->targets, targets = edge.to->targets;
+    llvm::erase_if(sources, [](const Target &each) {
+      return each.object->origin == Origin::Function;
+    });
+    llvm::erase_if(targets, [](const Target &each) {
+      return each.object->origin == Origin::Function || each.object->readOnly;
+    });
+    if (sources.size() * targets.size() <=
+        4 * (sources.size() + targets.size())) {
+      for (const Target &source : sources)
+        for (const Target &target : targets)
+          copyBlock(edge, source, target, known);
+      return;
+    }
+    // Between many blocks, a buffer saves trying each pair.
+    Object *&buffer = buffers[edge.op];
+    if (!buffer) {
+      buffer = &graph.newObject(Origin::Stack, edge.op);
+      known = 0;
+    }
+    Target middle{buffer, Offsets::exactly(0)};
     for (const Target &source : sources)
-      for (const Target &target : targets) {
-        if (source.object->origin == Origin::Function ||
-            target.object->origin == Origin::Function ||
-            target.object->readOnly)
-          continue;
-        auto hasFacts = [&](const Slot &slot) {
-          return slot.cell.changedAt > known &&
-                 (slot.cell.kinds || slot.cell.varied ||
-                  !slot.cell.targets.empty());
-        };
-        pairSlots(source, target, edge.size, hasFacts,
-                  [&](Slot &from, Slot &to) {
-                    passKinds(from.cell, to.cell);
-                    passTargets(from.cell, to.cell);
-                    linkAddresses(from.cell, to.cell);
-                    if (!frozen && target.object->origin <= Origin::Duplicated)
-                      vary(from.cell, to.cell, edge.op);
-                  });
-        auto hasKinds = [&](const Slot &slot) {
-          return slot.cell.changedAt > known && slot.cell.kinds;
-        };
-        pairSlots(target, source, edge.size, hasKinds,
-                  [&](Slot &to, Slot &from) {
-                    passKinds(to.cell, from.cell);
-                    linkAddresses(from.cell, to.cell);
-                    addInitialTarget(*source.object, from, edge.op);
-                  });
-      }
+      copyBlock(edge, source, middle, known);
+    uint64_t filled = graph.clock;
+    for (const Target &target : targets)
+      copyBlock(edge, middle, target, known);
+    // What the targets told the buffer has yet to reach the sources.
+    for (const Target &source : sources)
+      copyBlock(edge, source, middle, filled);
   }
 
   void offset(const Edge &edge) {
@@ -410,6 +438,8 @@ private:
   FlowGraph &graph;
   /// When the current edge was applied before.
   uint64_t since = 0;
+  DenseMap<Operation *, Object *> buffers;
+  DenseMap<std::pair<const Cell *, const Cell *>, uint64_t> passedAt;
 };
 } // namespace
 
@@ -519,8 +549,9 @@ static bool linkGlobals(FlowGraph &graph) {
 }
 
 void ad::solve(FlowGraph &graph) {
+  Solver solver(graph);
   do
-    Solver(graph).run();
+    solver.run();
   while (graph.addPossibleCallees() || assumeUnknownWords(graph) ||
          assumeForeignTargets(graph) || linkWorkspaces(graph) ||
          linkGlobals(graph));
