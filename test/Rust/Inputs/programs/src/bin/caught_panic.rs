@@ -14,3 +14,5 @@ pub fn f(x: &[f64]) -> f64 {
     drop(x.iter().map(|x| AddOnDrop(&total, x * x)).collect::<Vec<_>>());
     total.get() * std::panic::catch_unwind(|| x[1] * x[4]).unwrap_or(0.0)
 }
+
+programs::check!(f, 1e-6);

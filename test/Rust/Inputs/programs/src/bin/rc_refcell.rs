@@ -34,3 +34,5 @@ pub fn f(x: &[f64]) -> f64 {
     Rc::make_mut(&mut shared)[1] *= x[2];
     total(&nodes[0]) + total(&nodes[1]) + shared[1] * other[1] * before[3]
 }
+
+programs::check!(f, 1e-6);

@@ -11,3 +11,5 @@ pub fn f(x: &[f64]) -> f64 {
         (Matrix4::from_fn(|i, j| x[(i * j) % 6]) + Matrix4::identity() * 4.0).try_inverse();
     solution.norm() + cholesky.dot(&turned) + a.determinant() + inverse.unwrap().trace()
 }
+
+programs::check!(f, 1e-6);

@@ -10,3 +10,5 @@ pub fn f(x: &[f64]) -> f64 {
     let normal = (a.transpose() * &a).cholesky().unwrap().solve(&(&a * &b));
     solution.norm() + normal.dot(&a.qr().solve(&b).unwrap())
 }
+
+programs::check!(f, 1e-6);

@@ -51,3 +51,5 @@ pub fn f(x: &[f64]) -> f64 {
         areas.iter().flatten().sum::<f32>() + pairs[0].1 * map[&2] + points[0][2] * points[1][0];
     total.into()
 }
+
+programs::check!(f, STEP);

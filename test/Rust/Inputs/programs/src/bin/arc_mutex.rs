@@ -15,3 +15,5 @@ pub fn f(x: &[f64]) -> f64 {
     let total = *sum.lock().unwrap();
     total * SCALE.get_or_init(|| 0.5)
 }
+
+programs::check!(f, 1e-6);

@@ -30,3 +30,5 @@ pub fn f(x: &[f64]) -> f64 {
     }
     distance.iter().sum()
 }
+
+programs::check!(f, 1e-6);

@@ -19,3 +19,5 @@ pub fn f(x: &[f64]) -> f64 {
     ];
     terms.iter().zip(1..).map(|(term, k)| term / f64::from(k)).sum()
 }
+
+programs::check!(f, 1e-6);

@@ -15,3 +15,5 @@ pub fn f(x: &[f64]) -> f64 {
     let first = window.make_contiguous()[0];
     window.iter().zip(&list).map(|(a, b)| a * b).sum::<f64>() + first * list.pop_back().unwrap()
 }
+
+programs::check!(f, 1e-6);

@@ -19,3 +19,5 @@ pub fn f(x: &[f64]) -> f64 {
         z.exp() * w.ln() + z.sqrt() / w.conj() + z.powc(w) + z.powi(3) + w.tanh() + z.asin();
     transform(&signal).iter().map(|c| c.norm()).sum::<f64>() + mixed.re + mixed.arg()
 }
+
+programs::check!(f, 1e-6);

@@ -18,3 +18,5 @@ pub fn f(x: &[f64]) -> f64 {
     let largest = x.iter().copied().max_by(|a, b| a.partial_cmp(b).unwrap()).unwrap();
     ranked(&mut plain.into_iter()) + ranked(&mut keyed.iter().map(|item| item.1)) + median * largest
 }
+
+programs::check!(f, 1e-6);

@@ -12,3 +12,5 @@ pub fn f(x: &[f64]) -> f64 {
     let shares = &scores / &scores.sum_axis(Axis(1)).insert_axis(Axis(1));
     -shares.mapv(f64::ln).dot(&array![0.1, 0.2, 0.3, 0.4]).mean().unwrap() + bias.dot(&bias)
 }
+
+programs::check!(f, 1e-6);
