@@ -64,9 +64,6 @@ inline constexpr StringLiteral returnsTwice = "ad.returns_twice";
 inline constexpr StringLiteral fileLocal = "ad.file_local";
 /// Symbol, on the module: the personality routine, if requests may unwind.
 inline constexpr StringLiteral personality = "ad.personality";
-/// Integer, on a loop: keep at most this many bytes of its states, and repeat
-/// steps instead of taping them all.
-inline constexpr StringLiteral checkpoint = "ad.checkpoint";
 } // namespace attr
 
 /// Whether the activity asks for a derivative.
