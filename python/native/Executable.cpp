@@ -42,6 +42,8 @@ static void stopOnAssertion(const char *condition, const char *file,
 [[gnu::noinline]] static void probeStack() {
   constexpr size_t page = 4096;
   volatile char room[4 * page];
+  // Unless the array escapes, the optimiser keeps only the bytes it writes.
+  asm volatile("" : : "r"(room) : "memory");
   for (size_t end = sizeof(room); end; end -= page)
     room[end - page] = 0;
 }
