@@ -40,6 +40,14 @@ ad_stop_gradient(double x) {
   return x;
 }
 
+/* In the body of a loop: reverse mode keeps about `bytes` bytes of snapshots
+ * for that loop and runs its iterations again, instead of taping them all. */
+__attribute__((annotate("enzyme_function_like=ad_checkpoint"),
+               unused)) static inline void
+ad_checkpoint(size_t bytes) {
+  (void)bytes;
+}
+
 /* Frees the tape storage that this thread keeps between derivatives. */
 AD_INLINE_ void ad_release_cache(void) { __enzyme_ad_release_cache(); }
 

@@ -101,9 +101,6 @@ public:
                                 int64_t bytes) const;
   /// Whether the shadow that `memory` leads to has its widths noted.
   bool isTagged(Value memory) const;
-  /// Whether the memory that the load reads lasts, unchanged, until the request
-  /// returns.
-  bool isReloadable(Operation *load, Value memory) const;
 
   /// Whether an active float may be stored at `memory` after `op`.
   bool mayReceiveFloat(Value memory, Operation *op) const;
@@ -128,14 +125,11 @@ private:
   void findRetained();
   void findTagged();
   void findInvolvedOps();
-  void findLastWrites();
 
   FlowGraph graph;
   DenseSet<Operation *> involved, freeing;
   DenseMap<Operation *, Problem> problems;
   DenseSet<const Object *> threadPrivate;
-  /// When memory that the caller's pointers may lead to is last written.
-  unsigned lastExternalWrite = 0, lastGlobalWrite = 0;
 };
 
 /// Reports each active value with its reasons, and what each shadowed object

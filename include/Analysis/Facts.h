@@ -174,8 +174,6 @@ struct Object {
   bool unaliased = false;
   /// A slot with active data, in it or in what it leads to.
   const Cell *activeData = nullptr;
-  /// When it may last be written or freed; see FlowGraph::Span.
-  unsigned lastWrite = 0;
 
   bool isOwn() const { return origin <= Origin::Tape; }
   bool isExternal() const { return origin >= Origin::Workspace; }

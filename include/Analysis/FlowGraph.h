@@ -75,6 +75,8 @@ public:
     return span(later).last > span(earlier).first;
   }
   void numberOps();
+  /// Such a numbering of one run of a function, or of a loop's body.
+  DenseMap<Operation *, Span> numberOpsIn(Operation *scope) const;
 
   func::FuncOp root;
   SymbolTable &symbols;
@@ -107,6 +109,7 @@ private:
   DenseMap<Operation *, Object *> symbolObjects, foreignObjects;
   DenseMap<SlotKey, Slot *> slots;
   DenseMap<Operation *, Span> spans;
+  DenseMap<Operation *, unsigned> callCounts;
   DenseSet<Operation *> addedBodies;
   size_t addedFunctions = 0;
 };

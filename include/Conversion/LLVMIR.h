@@ -14,6 +14,9 @@ namespace mlir::ad {
 
 struct Explanation;
 
+/// Metadata on the calls of generated code that may use vector math.
+inline constexpr StringLiteral approximateMark = "ad.approximate";
+
 struct LLVMIROptions {
   /// Store every value that the derivative needs; recompute nothing.
   bool tapeEverything = false;

@@ -122,4 +122,22 @@ def AD_StopGradientOp
   let hasVerifier = 1;
 }
 
+def AD_CheckpointOp : AD_Op<"checkpoint"> {
+  let summary = "Asks that the loop around it be reversed within a memory budget";
+  let description = [{
+    Reverse mode then keeps snapshots of the loop's state in about `bytes` bytes,
+    and runs iterations again instead of taping them all. Elsewhere the op does
+    nothing.
+
+    ```mlir
+    scf.for %t = %c0 to %steps step %c1 {
+      ad.checkpoint %bytes
+      func.call @step(%state) : (memref<?xf64>) -> ()
+    }
+    ```
+  }];
+  let arguments = (ins I64:$bytes);
+  let assemblyFormat = "$bytes attr-dict";
+}
+
 #endif // AD_REQUEST_OPS_TD

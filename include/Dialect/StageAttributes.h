@@ -48,6 +48,8 @@ inline constexpr StringLiteral tagged = "ad.tagged";
 inline constexpr StringLiteral shadowCheck = "ad.shadow_check";
 /// On a linear access: the numbers of the objects whose shadows it may touch.
 inline constexpr StringLiteral objects = "ad.objects";
+/// The same for the source of an `ad.copy`, whose `objects` are its target's.
+inline constexpr StringLiteral sourceObjects = "ad.source_objects";
 /// Boolean, on an `ad.scale` whose partial may not be finite: true if that can
 /// happen at a singular point, false if only by overflow.
 inline constexpr StringLiteral singular = "ad.singular";
@@ -55,6 +57,21 @@ inline constexpr StringLiteral singular = "ad.singular";
 inline constexpr StringLiteral finiteTangent = "ad.finite_tangent";
 /// Unit, on a load from memory that keeps its value until the request returns.
 inline constexpr StringLiteral reloadable = "ad.reloadable";
+/// Unit, on a load in an outermost loop from memory that keeps its value until
+/// the iteration ends.
+inline constexpr StringLiteral steady = "ad.steady";
+/// The numbers of primal objects. On a load or a loop: they have to last as
+/// long as the tape if it runs again. On an allocation or release: it is
+/// theirs.
+inline constexpr StringLiteral lasting = "ad.lasting";
+/// On an outermost loop: the numbers of the objects that carry nothing from one
+/// iteration to the next, nor out of the loop.
+inline constexpr StringLiteral scratch = "ad.scratch";
+/// Integer, on an op with effects in a loop that is checkpointed: a `Rerun`.
+inline constexpr StringLiteral rerun = "ad.rerun";
+/// Unit, on a loop that is checkpointed, on the op that asks for that, and on
+/// the allocations of a collector that have to last for it.
+inline constexpr StringLiteral checkpointed = "ad.checkpointed";
 /// Unit, on a call that asks the allocator for the size of a shadow.
 inline constexpr StringLiteral shadowSize = "ad.shadow_size";
 /// Unit, on an argument that is a shadow.
@@ -68,6 +85,19 @@ inline constexpr StringLiteral sizeOperand = "ad.size_operand";
 inline constexpr StringLiteral freesShadow = "ad.frees_shadow";
 
 } // namespace attr
+
+/// What becomes of an op with effects when its iteration is run again.
+enum class Rerun : uint8_t {
+  /// It runs again, on memory that is the same then or is the iteration's own.
+  Repeat,
+  /// It runs again, once snapshots have restored the memory that it touches.
+  Restore,
+  /// The same for a copy, of which only this end is not the iteration's own.
+  RestoreSource,
+  RestoreTarget,
+  /// It does not run again. Its results come from a log.
+  Recall,
+};
 
 /// The value of an integer attribute, or zero if the op has none.
 inline unsigned getCount(Operation *op, StringRef name) {

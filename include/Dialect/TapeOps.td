@@ -61,6 +61,21 @@ def AD_TapeAllocOp : AD_Op<"tape.alloc"> {
   let assemblyFormat = "$tape `,` $bytes attr-dict";
 }
 
+def AD_TapeMarkOp : AD_Op<"tape.mark"> {
+  let summary = "Internal: says how far a tape is filled";
+  let arguments = (ins AD_Tape:$tape);
+  let results = (outs AD_Tape:$cursor, AD_Tape:$end, AD_Tape:$deferred);
+  let assemblyFormat = "$tape attr-dict";
+}
+
+def AD_TapeRewindOp : AD_Op<"tape.rewind"> {
+  let summary = "Internal: releases what a tape has taken on since a mark";
+  let description = "The mark is used up.";
+  let arguments = (ins AD_Tape:$tape, AD_Tape:$cursor, AD_Tape:$end,
+                       AD_Tape:$deferred);
+  let assemblyFormat = "$tape `to` $cursor `,` $end `,` $deferred attr-dict";
+}
+
 def AD_TapeDeferOp : AD_Op<"tape.defer"> {
   let summary = "Internal: frees memory when the tape is released";
   let description = [{

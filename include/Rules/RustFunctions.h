@@ -23,6 +23,8 @@ enum class RustRole : uint8_t {
   WriteText,
   /// Its body runs with derivative zero.
   StopGradient,
+  /// It stands for `ad.checkpoint`.
+  Checkpoint,
   /// Its body tests a value for zero bits, to allocate zeroed memory instead of
   /// storing that value.
   TestForZero,

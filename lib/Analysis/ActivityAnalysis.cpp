@@ -2,6 +2,7 @@
 // answers the questions of the rules.
 
 #include "Analysis/ActivityAnalysis.h"
+#include "Analysis/Effects.h"
 #include "Analysis/Threads.h"
 #include "Dialect/StageAttributes.h"
 #include "Parallel/Ops.h"
@@ -24,18 +25,6 @@ bool ad::holdsActiveData(const Slot &slot) {
          (slot.untyped || llvm::any_of(slot.overlapping, [&](Slot *other) {
             return other->cell.kinds & slot.cell.varied;
           }));
-}
-
-/// Adds the objects that `start` leads to, through any number of pointers.
-static void addReachable(ArrayRef<Target> start,
-                         llvm::SetVector<Object *> &found) {
-  size_t next = found.size();
-  for (const Target &target : start)
-    found.insert(target.object);
-  for (; next < found.size(); ++next)
-    for (const Slot &slot : found[next]->slots)
-      for (const Target &target : slot.cell.targets)
-        found.insert(target.object);
 }
 
 static llvm::SetVector<Object *> reachable(ArrayRef<Target> start) {
@@ -87,7 +76,6 @@ ActivityAnalysis::ActivityAnalysis(func::FuncOp root,
   findThreadProblems(graph, problems);
   threadPrivate = findPrivateObjects(graph);
   findInvolvedOps();
-  findLastWrites();
 }
 
 void ActivityAnalysis::seedArguments(ArrayRef<Activity> arguments) {
@@ -278,92 +266,6 @@ void ActivityAnalysis::findInvolvedOps() {
     else
       work.push_back(op->getParentOp());
   }
-}
-
-/// Whether an op of which nothing else is known promises not to write.
-static bool onlyReads(Operation *op, SymbolTable &symbols) {
-  auto call = dyn_cast<LLVM::CallOp>(op);
-  if (!call)
-    return isMemoryEffectFree(op);
-  LLVM::MemoryEffectsAttr effects = call.getMemoryEffectsAttr();
-  if (!effects && call.getCallee())
-    if (auto callee = symbols.lookup<LLVM::LLVMFuncOp>(*call.getCallee()))
-      effects = callee.getMemoryEffectsAttr();
-  auto reads = [](LLVM::ModRefInfo info) {
-    return info == LLVM::ModRefInfo::NoModRef || info == LLVM::ModRefInfo::Ref;
-  };
-  return effects && reads(effects.getArgMem()) && reads(effects.getOther());
-}
-
-void ActivityAnalysis::findLastWrites() {
-  auto write = [&](Object &object, Operation *op) {
-    unsigned last = graph.span(op).last;
-    object.lastWrite = std::max(object.lastWrite, last);
-    if (object.isExternal() && !object.unaliased)
-      lastExternalWrite = std::max(lastExternalWrite, last);
-    else if (object.origin == Origin::Global)
-      lastGlobalWrite = std::max(lastGlobalWrite, last);
-  };
-  // A pointer of unknown origin may lead to any of the caller's memory.
-  Object unknown{0, Origin::Foreign};
-  SmallVector<const Edge *> deepWrites;
-  for (const Edge &edge : graph.edges) {
-    switch (edge.kind) {
-    case Edge::Store:
-    case Edge::CopyMemory:
-    case Edge::Overwrite:
-    case Edge::Free:
-      for (const Target &target : edge.to->targets)
-        write(*target.object, edge.op);
-      if (edge.to->targets.empty() && edge.kind != Edge::Free)
-        write(unknown, edge.op);
-      break;
-    case Edge::InactiveWrite:
-    case Edge::Opaque:
-    case Edge::Custom:
-      if (edge.kind != Edge::Opaque || !onlyReads(edge.op, graph.symbols))
-        deepWrites.push_back(&edge);
-      break;
-    default:
-      break;
-    }
-  }
-  // Latest first, so that each object is visited once.
-  llvm::sort(deepWrites, [&](const Edge *left, const Edge *right) {
-    return graph.span(left->op).last > graph.span(right->op).last;
-  });
-  llvm::SetVector<Object *> written;
-  for (const Edge *edge : deepWrites) {
-    size_t known = written.size();
-    addReachable(edge->to->targets, written);
-    for (Object *object : written.getArrayRef().drop_front(known))
-      write(*object, edge->op);
-  }
-  for (Operation *op : graph.opaqueOps)
-    if (!onlyReads(op, graph.symbols))
-      write(unknown, op);
-  for (Operation *op : graph.customCalls)
-    write(unknown, op);
-}
-
-bool ActivityAnalysis::isReloadable(Operation *load, Value memory) const {
-  const Cell *pointer = graph.find(memory);
-  if (!pointer || pointer->targets.empty())
-    return false;
-  unsigned moment = graph.span(load).first;
-  return llvm::all_of(pointer->targets, [&](const Target &target) {
-    const Object &object = *target.object;
-    if (object.readOnly)
-      return true;
-    // Library state, such as errno, changes without a write that we see.
-    if (object.isOwn() || object.lastWrite > moment ||
-        (object.origin == Origin::Foreign && !object.parent))
-      return false;
-    if (object.unaliased)
-      return true;
-    return lastExternalWrite <= moment &&
-           (object.origin == Origin::Global || lastGlobalWrite <= moment);
-  });
 }
 
 Type ActivityAnalysis::tangentType(Value value) const {

@@ -1,2 +1,22 @@
-mlir_ad_sources(ActivityAnalysis.cpp BlockLayout.cpp ByteSwaps.cpp Facts.cpp FlowGraph.cpp
-                Members.cpp Messages.cpp Problems.cpp Remarks.cpp Solver.cpp Threads.cpp Traces.cpp Widths.cpp)
+mlir_ad_sources(
+  ActivityAnalysis.cpp
+  BlockLayout.cpp
+  ByteSwaps.cpp
+  Effects.cpp
+  Facts.cpp
+  FlowGraph.cpp
+  Inequalities.cpp
+  IntegerOps.cpp
+  Iterations.cpp
+  Members.cpp
+  Messages.cpp
+  Polynomial.cpp
+  Precision.cpp
+  Problems.cpp
+  Reloads.cpp
+  Remarks.cpp
+  Reruns.cpp
+  Solver.cpp
+  Threads.cpp
+  Traces.cpp
+  Widths.cpp)

@@ -482,9 +482,9 @@ namespace {
 struct Numbering {
   const FlowGraph &graph;
   DenseMap<Operation *, FlowGraph::Span> &spans;
-  DenseMap<Operation *, unsigned> callCounts =
-      DenseMap<Operation *, unsigned>();
+  const DenseMap<Operation *, unsigned> &callCounts;
   SmallVector<Operation *> order;
+  unsigned depth = 0;
 
   void visit(Block &block, bool inLoop) {
     for (Operation &op : block) {
@@ -499,8 +499,11 @@ struct Numbering {
             visit(inner, inLoop || isLoop);
       // A function with several callers keeps the span "any time".
       func::FuncOp callee = graph.callees.lookup(&op);
-      if (callee && callCounts[callee] == 1)
+      if (callee && callCounts.lookup(callee) == 1 && depth < maxInlineDepth) {
+        ++depth;
         visit(callee.getBody().front(), inLoop);
+        --depth;
+      }
       if (isLoop && !inLoop)
         for (Operation *inner : llvm::drop_begin(order, first))
           spans[inner] = {moment, static_cast<unsigned>(order.size())};
@@ -510,8 +513,14 @@ struct Numbering {
 } // namespace
 
 void FlowGraph::numberOps() {
-  Numbering numbering{*this, spans};
   for (auto [call, callee] : callees)
-    ++numbering.callCounts[callee];
-  numbering.visit(root.getBody().front(), false);
+    ++callCounts[callee];
+  spans = numberOpsIn(root);
+}
+
+DenseMap<Operation *, FlowGraph::Span>
+FlowGraph::numberOpsIn(Operation *scope) const {
+  DenseMap<Operation *, Span> found;
+  Numbering{*this, found, callCounts}.visit(scope->getRegion(0).front(), false);
+  return found;
 }

@@ -1,4 +1,3 @@
-find_program(MLIR_AD_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 set(runtime ${CMAKE_CURRENT_BINARY_DIR}/CheckRuntime)
 # Lifetime markers, which inlining adds too, would not survive the bufferization
 # of a module with tensors.

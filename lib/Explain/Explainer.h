@@ -18,8 +18,12 @@ public:
 
   /// Starts a report on each specialized request.
   void noteActivity(ModuleOp module);
-  /// Takes plans that are laid out, but not carried out yet.
-  void noteTape(Operation *request, const std::deque<FunctionPlan> &plans);
+  /// Says of a loop that it is not taped whole, but has this fate.
+  void noteLoop(Operation *request, Location loop, StringRef fate);
+  /// Takes plans that are laid out, but not carried out yet. Those of such
+  /// loops come before those of the `whole` request.
+  void noteTape(Operation *request, const std::deque<FunctionPlan> &plans,
+                bool whole);
   /// Looks at the code that has replaced the requests.
   void noteChecks(ModuleOp module);
 
@@ -32,6 +36,8 @@ private:
     Location location;
     RequestReport *report;
   };
+
+  RequestReport *reportOn(Operation *request) const;
 
   Explanation &explanation;
   std::vector<Watched> watched;

@@ -163,13 +163,29 @@ static void noteRepeatedOps(const FunctionPlan &plan, RequestReport &report) {
                "the reverse sweep runs " + joinWords(names));
 }
 
-void Explainer::noteTape(Operation *request,
-                         const std::deque<FunctionPlan> &plans) {
+RequestReport *Explainer::reportOn(Operation *request) const {
   auto found = llvm::find_if(
       watched, [&](const Watched &each) { return each.request == request; });
-  if (found == watched.end())
+  return found == watched.end() ? nullptr : found->report;
+}
+
+void Explainer::noteLoop(Operation *request, Location loop, StringRef fate) {
+  RequestReport *report = reportOn(request);
+  if (!report)
     return;
-  RequestReport &report = *found->report;
+  SourceLine line = findSourceLine(loop);
+  report->add(line, Topic::Taped,
+              ("this loop " + fate + ", so its tape does not add up").str());
+  report->summary.push_back(
+      ("The loop at " + describeLine(line, report->place) + " " + fate + ".")
+          .str());
+}
+
+void Explainer::noteTape(Operation *request,
+                         const std::deque<FunctionPlan> &plans, bool whole) {
+  if (!reportOn(request))
+    return;
+  RequestReport &report = *reportOn(request);
   std::map<SourceLine, int64_t> loops;
   bool hasStorage = false, hasTensors = false, recurses = false;
   for (const FunctionPlan &plan : plans) {
@@ -187,6 +203,8 @@ void Explainer::noteTape(Operation *request,
     });
   }
 
+  if (!whole)
+    return;
   std::vector<std::string> parts;
   for (const auto &[line, bytes] : loops)
     parts.push_back(describeBytes(bytes) + " per iteration at " +

@@ -1,5 +1,4 @@
 # The helpers are compiled once per MPI library, and need neither one's headers.
-find_program(MLIR_AD_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 file(GLOB runtime CONFIGURE_DEPENDS Runtime/*)
 foreach(library OPEN_MPI MPICH)
   set(stem ${CMAKE_CURRENT_BINARY_DIR}/${library})

@@ -28,6 +28,18 @@ SmallVector<Operation *> parallel::opsUnder(ArrayRef<Operation *> roots,
   return found.takeVector();
 }
 
+SmallVector<func::FuncOp> parallel::functionsUnder(func::FuncOp root,
+                                                   SymbolTable &symbols) {
+  llvm::SetVector<func::FuncOp> found;
+  found.insert(root);
+  for (size_t i = 0; i < found.size(); ++i)
+    found[i]->walk([&](Operation *op) {
+      if (func::FuncOp callee = generatedCallee(op, symbols))
+        found.insert(callee);
+    });
+  return found.takeVector();
+}
+
 SmallVector<Operation *> parallel::collect(Operation *root, OpTest test) {
   SmallVector<Operation *> found;
   root->walk<WalkOrder::PreOrder>([&](Operation *op) {

@@ -20,6 +20,10 @@ func::FuncOp generatedCallee(Operation *op, SymbolTable &symbols);
 SmallVector<Operation *> opsUnder(ArrayRef<Operation *> roots,
                                   SymbolTable &symbols, OpTest skips = {});
 
+/// `root`, and the generated functions that it reaches.
+SmallVector<func::FuncOp> functionsUnder(func::FuncOp root,
+                                         SymbolTable &symbols);
+
 /// The ops inside `root` that pass the test, outer ones first.
 SmallVector<Operation *> collect(Operation *root, OpTest test);
 

@@ -8,19 +8,25 @@ using namespace mlir;
 using namespace mlir::ad;
 
 constexpr char runtimeSource[] = {
-#include "Runtime.inc"
+#include "ParallelRuntime.inc"
     0};
 
-Value parallel::Helpers::call(Emitter &b, StringRef name, ValueRange operands) {
+LLVM::LLVMFuncOp parallel::Helpers::get(StringRef name) {
   if (!runtime) {
     // To our helpers, the general ones are library functions.
     Runtime general(module);
     for (StringRef needed : {"__ad_fail", "__ad_allocate", "__ad_tape_grow"})
       general.getHelper(needed);
-    runtime.emplace(module, runtimeSource);
+    if (!source.empty())
+      for (StringRef needed : {"__ad_tape_create", "__ad_tape_release"})
+        general.getHelper(needed);
+    runtime.emplace(module, source.empty() ? runtimeSource : source);
   }
-  return LLVM::CallOp::create(b, runtime->getHelper(name), operands)
-      .getResult();
+  return runtime->getHelper(name);
+}
+
+Value parallel::Helpers::call(Emitter &b, StringRef name, ValueRange operands) {
+  return LLVM::CallOp::create(b, get(name), operands).getResult();
 }
 
 Value parallel::createPrivateSlot(Emitter &b, Type type) {

@@ -13,13 +13,23 @@ namespace mlir::ad::parallel {
 
 class Helpers {
 public:
-  explicit Helpers(ModuleOp module) : module(module) {}
+  /// `source` is the MLIR of the helpers; by default, of the parallel ones.
+  explicit Helpers(ModuleOp module, StringRef source = {})
+      : module(module), source(source) {}
+
+  /// Copies a helper into the module.
+  FlatSymbolRefAttr declare(StringRef name) {
+    return FlatSymbolRefAttr::get(get(name));
+  }
 
   /// Returns the helper's result, if it has one.
   Value call(Emitter &b, StringRef name, ValueRange operands = {});
 
 private:
+  LLVM::LLVMFuncOp get(StringRef name);
+
   ModuleOp module;
+  StringRef source;
   std::optional<Runtime> runtime;
 };
 

@@ -3,38 +3,11 @@
 #ifndef AD_LIB_PARALLEL_LINEARFORM_H
 #define AD_LIB_PARALLEL_LINEARFORM_H
 
+#include "Analysis/IntegerOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace mlir::ad::parallel {
-
-/// What an integer op of the arith or the llvm dialect computes.
-enum class Kind : uint8_t {
-  Other,
-  Add,
-  Subtract,
-  Multiply,
-  ShiftLeft,
-  ShiftRight,
-  Divide,
-  Remainder,
-  Resize,
-  ZeroExtend,
-  Minimum,
-  Maximum,
-  UnsignedMinimum,
-  UnsignedMaximum,
-  Mask,
-  Compare,
-  Select,
-  Offset,
-};
-
-Kind kindOf(Operation *op);
-
-/// Whether the type is a pointer, an index or an integer of up to 64 bits.
-bool isWord(Type type);
-unsigned widthOf(Type type);
 
 /// The loop inside `nest` that `value` is the counter of, or null.
 scf::ForOp innerLoopOf(Value value, scf::ForOp nest);

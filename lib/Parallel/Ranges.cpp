@@ -134,10 +134,7 @@ Ranges::Interval Ranges::ofQuotient(Operation *op, bool isRemainder) {
 
 /// As a signed number, true is -1.
 Ranges::Interval Ranges::ofComparison(Operation *op) {
-  auto native = dyn_cast<LLVM::ICmpOp>(op);
-  StringRef predicate =
-      native ? stringifyICmpPredicate(native.getPredicate())
-             : stringifyCmpIPredicate(cast<arith::CmpIOp>(op).getPredicate());
+  StringRef predicate = predicateOf(op);
   Interval x = of(op->getOperand(0)), y = of(op->getOperand(1));
   Interval yes{number(-1), number(-1)}, no{number(0), number(0)};
   Interval either{yes.low, no.high};

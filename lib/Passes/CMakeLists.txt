@@ -7,22 +7,24 @@ mlir_ad_sources(
   GlobalShadows.cpp
   HoistShadowChecks.cpp
   JacobianLoops.cpp
+  LastingMemory.cpp
   Linearize.cpp
   LoopOrder.cpp
   MinimumCut.cpp
   Passes.cpp
   PlanTape.cpp
+  PrimalFacts.cpp
   RaiseAffine.cpp
   Reproducer.cpp
   Request.cpp
   ShadowMemory.cpp
   ShadowWindows.cpp
+  ShortenChains.cpp
   Specialize.cpp
   Split.cpp
   TapeReads.cpp
   TapeRecord.cpp
   TapeWrites.cpp
   Transpose.cpp
-  ShortenChains.cpp
   UnwoundShadows.cpp
   ZeroGuards.cpp)

@@ -245,6 +245,8 @@ private:
     clearGlobalShadows();
     SmallVector<Value> operands{tape};
     llvm::append_range(operands, primalOperands());
+    if (sweeps.takesSeeds)
+      llvm::append_range(operands, request.seeds);
     ValueRange results = callWithCleanup(
         sweeps.primal, operands, [&] { TapeReleaseOp::create(b, tape); });
     for (auto [i, activity] : llvm::enumerate(request.results))

@@ -19,6 +19,8 @@ struct PlannedSweeps {
   SmallVector<unsigned> passed;
   /// The tape depends on the shadows that the primal sweep was given.
   bool recordsShadows = false;
+  /// `primal` runs part of the adjoint, and takes the seeds last.
+  bool takesSeeds = false;
 };
 
 /// Moves the heap shadows that are ours alone into a ring, and returns whether

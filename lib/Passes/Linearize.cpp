@@ -5,6 +5,7 @@
 #include "Dialect/ReplayAttributes.h"
 #include "Driver.h"
 #include "Linearizer.h"
+#include "Rules/KnownFunctions.h"
 #include "ShadowWindows.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -205,15 +206,24 @@ LogicalResult Linearizer::applyRule(DifferentiableOpInterface rule) {
   return success();
 }
 
-/// The address of a plain load, or null.
-static Value loadedAddress(Operation *op) {
-  if (auto load = dyn_cast<memref::LoadOp>(op))
-    return load.getMemRef();
-  auto load = dyn_cast<LLVM::LoadOp>(op);
-  if (!load || load.getVolatile_() ||
-      load.getOrdering() != LLVM::AtomicOrdering::not_atomic)
-    return {};
-  return load.getAddr();
+/// Does for the ops after `last` what checkpoints need of the current op.
+LogicalResult Linearizer::followCheckpoints(Operation *last) {
+  if (current->getNumRegions())
+    return success();
+  auto callee = current->getAttrOfType<FlatSymbolRefAttr>("callee");
+  if (callee && current->hasAttr(attr::checkpointed))
+    return lookupKnownCallee(lookup(callee), current)->keep(*this, current);
+  Block *block = getInsertionBlock();
+  if (Attribute rerun = current->getAttr(attr::rerun))
+    for (Operation &made : llvm::make_range(
+             last ? std::next(last->getIterator()) : block->begin(),
+             block->end()))
+      made.walk([&](Operation *op) {
+        if (!op->getNumRegions() && !op->hasAttr(attr::linear) &&
+            !isa<FailOp>(op) && !isMemoryEffectFree(op))
+          op->setAttr(attr::rerun, rerun);
+      });
+  return success();
 }
 
 LogicalResult Linearizer::linearizeOp(Operation *op) {
@@ -230,6 +240,8 @@ LogicalResult Linearizer::linearizeOp(Operation *op) {
   if (llvm::any_of(op->getResults(), isUnranked))
     return refuse("an active tensor has no rank; cast it to a ranked type");
 
+  Operation *last =
+      getInsertionBlock()->empty() ? nullptr : &getInsertionBlock()->back();
   auto rule = dyn_cast<DifferentiableOpInterface>(op);
   if (!rule || !analysis.isInvolved(op) || analysis.isOpaque(op) ||
       (problem && !problem->isWarning))
@@ -240,11 +252,10 @@ LogicalResult Linearizer::linearizeOp(Operation *op) {
   if (isa<LLVM::LoadOp>(op) && (failed(findGlobalShadow(op->getResult(0))) ||
                                 failed(checkGlobalAliases(op->getResult(0)))))
     return failure();
-  Value address = loadedAddress(op);
-  if (address && whole.request.mode == Request::Mode::Reverse &&
-      analysis.isReloadable(op, address))
-    setFlag(primal(op->getResult(0)).getDefiningOp(), attr::reloadable);
-  return failure(hasFailed);
+  if (whole.facts.isNeedless(op))
+    primals.lookup(op)->erase();
+  current = op;
+  return failure(failed(followCheckpoints(last)) || hasFailed);
 }
 
 LogicalResult Linearizer::linearizeCall(FunctionOpInterface callee) {
@@ -327,12 +338,13 @@ struct Linearized {
 
 static FailureOr<Linearized> linearize(const Request &request,
                                        func::FuncOp root, SymbolTable &symbols,
-                                       bool wantsRing) {
+                                       bool isOutermost) {
   SmallVector<Activity> results = request.builtResults(root.getResultTypes());
   ActivityAnalysis analysis(root, request.arguments, results, symbols);
   if (reviseMessages(analysis))
-    return linearize(request, root, symbols, wantsRing);
-  Linearization whole{request, analysis, symbols};
+    return linearize(request, root, symbols, isOutermost);
+  PrimalFacts facts(request, analysis, isOutermost);
+  Linearization whole{request, analysis, facts, symbols};
   whole.declare(
       root,
       companionsFor(root.getArgumentTypes(), request.arguments, request.width),
@@ -344,10 +356,14 @@ static FailureOr<Linearized> linearize(const Request &request,
   for (auto &[source, function] : whole.functions)
     derivatives.push_back(function.derivative);
   llvm::for_each(derivatives, classifyPartials);
-  bool hasRing = wantsRing && request.mode == Request::Mode::Forward &&
+  // To an outer request, a ring would link all shadows into one.
+  bool hasRing = isOutermost && symbols.getOp()->hasAttr(attr::personality) &&
+                 request.mode == Request::Mode::Forward &&
                  linkHeapShadows(derivatives, symbols);
-  if (request.mode == Request::Mode::Forward)
+  if (request.mode == Request::Mode::Forward) {
     relaxZeroGuards(whole.functions[root].derivative, false, symbols);
+    llvm::for_each(derivatives, relaxPartials);
+  }
   SmallVector<Attribute> shadows;
   for (auto [global, shadow] : whole.globalShadows)
     shadows.push_back(shadow);
@@ -361,16 +377,14 @@ LogicalResult ad::linearizeRequests(ModuleOp module) {
   SymbolTable symbols(module);
   DenseMap<Operation *, FailureOr<Linearized>> made;
   bool anyFailed = false;
-  // To an outer request, a ring would link all shadows into one.
-  bool wantsRing = module->hasAttr(attr::personality) &&
-                   Request::collect(module, {}, attr::specialized).empty();
+  bool isOutermost = Request::collect(module, {}, attr::specialized).empty();
   for (const Request &request :
        Request::collect(module, attr::specialized, attr::linearized)) {
     func::FuncOp root = request.function(attr::specialized, symbols);
     if (!root)
       return request.op->emitError("the specialized function is missing");
     if (!made.contains(root))
-      made[root] = linearize(request, root, symbols, wantsRing);
+      made[root] = linearize(request, root, symbols, isOutermost);
     if (failed(made[root])) {
       anyFailed = true;
       continue;

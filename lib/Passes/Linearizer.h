@@ -3,8 +3,8 @@
 #ifndef AD_LIB_PASSES_LINEARIZER_H
 #define AD_LIB_PASSES_LINEARIZER_H
 
-#include "Analysis/ActivityAnalysis.h"
 #include "Passes/Stages.h"
+#include "PrimalFacts.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -14,6 +14,7 @@ namespace mlir::ad {
 struct Linearization {
   const Request &request;
   const ActivityAnalysis &analysis;
+  const PrimalFacts &facts;
   SymbolTable &symbols;
 
   struct Function {
@@ -70,9 +71,7 @@ public:
                                 Value address) override;
   LogicalResult beginLifetime(Value memory, Value bytes) override;
   bool staysUnchanged(Value memory) override {
-    return whole.request.mode == Request::Mode::Forward ||
-           (whole.request.mode == Request::Mode::Reverse &&
-            analysis.isReloadable(current, memory));
+    return whole.facts.staysUnchanged(current, memory);
   }
   bool ownsShadow(Value memory) override { return analysis.ownsShadow(memory); }
   bool freesShadow(Value memory) override {
@@ -98,6 +97,7 @@ private:
   void checkConstantAliases();
   SmallVector<Value> sizesOf(Value value);
   LogicalResult linearizeOp(Operation *op);
+  LogicalResult followCheckpoints(Operation *last);
   LogicalResult applyRule(DifferentiableOpInterface rule);
   LogicalResult report(const Problem &problem);
   /// Whether the current op may well never run, so that it is refused only when

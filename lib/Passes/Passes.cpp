@@ -41,7 +41,8 @@ static LogicalResult finishLevel(ModuleOp module) {
          {attr::candidate, attr::speculative, attr::tangentArgs,
           attr::tangentResults, attr::scope, attr::reloadable,
           attr::ownedShadow, attr::sizeOperand, attr::objects, attr::singular,
-          attr::freesShadow})
+          attr::freesShadow, attr::sourceObjects, attr::steady, attr::lasting,
+          attr::scratch, attr::rerun, attr::checkpointed})
       op->removeDiscardableAttr(name);
     if (!isa<TapeDeferOp, TapeReleaseOp>(op))
       op->removeDiscardableAttr(attr::replayed);

@@ -1,6 +1,7 @@
 // The planning stage: decides what each sweep stores, and lays that out.
 
 #include "../Explain/Explainer.h"
+#include "../Loops/Loops.h"
 #include "Driver.h"
 #include "MinimumCut.h"
 #include "TapePlan.h"
@@ -30,7 +31,7 @@ static void eraseDeadOps(func::FuncOp function) {
       });
 }
 
-static int64_t scopeOf(Operation *op) {
+int64_t ad::scopeOf(Operation *op) {
   if (auto replay = dyn_cast<ReplayOp>(op))
     return static_cast<int64_t>(replay.getScope());
   return getCount(op, attr::scope);
@@ -70,9 +71,6 @@ public:
   FailureOr<PlannedSweeps>
   run(func::FuncOp primal, func::FuncOp tangent, func::FuncOp adjoint,
       function_ref<void(const std::deque<FunctionPlan> &)> inspect) {
-    if (tangent)
-      relaxZeroGuards(tangent, false, symbols);
-    relaxZeroGuards(adjoint, true, symbols);
     FunctionPlan &root = discover(primal, tangent, adjoint);
     if (hasOpaqueCall)
       for (FunctionPlan &plan : plans)
@@ -109,6 +107,15 @@ public:
         root.primal,  root.tangent,
         root.adjoint, static_cast<unsigned>(root.exports[root.primal].size()),
         root.passed,  recordsShadows};
+  }
+
+  /// Adds the objects that the linear sweeps now read again.
+  void addReloaded(SmallVectorImpl<int32_t> &objects) const {
+    for (const FunctionPlan &plan : plans)
+      func::FuncOp(plan.adjoint).walk([&](Operation *op) {
+        if (auto own = op->getAttrOfType<DenseI32ArrayAttr>(attr::lasting))
+          llvm::append_range(objects, own.asArrayRef());
+      });
   }
 
 private:
@@ -258,7 +265,8 @@ private:
                         }) &&
            !hasTensors(block) &&
            !loop->walk([](Operation *op) {
-                  return isa<TapeAllocOp, TapeDeferOp, func::CallOp>(op)
+                  return isa<TapeAllocOp, TapeDeferOp, TapeRewindOp,
+                             func::CallOp>(op)
                              ? WalkResult::interrupt()
                              : WalkResult::advance();
                 })
@@ -355,6 +363,52 @@ private:
 };
 } // namespace
 
+static FailureOr<PlannedSweeps> plan(const Request &request, bool isOutermost,
+                                     bool tapeEverything, SymbolTable &symbols,
+                                     Explainer *explainer) {
+  func::FuncOp primal = request.function(attr::primalSweep, symbols);
+  func::FuncOp tangent = request.function(attr::tangentSweep, symbols);
+  func::FuncOp adjoint = request.function(attr::adjointSweep, symbols);
+  if (tangent)
+    relaxZeroGuards(tangent, false, symbols);
+  relaxZeroGuards(adjoint, true, symbols);
+
+  bool isSplit = request.mode == Request::Mode::Split;
+  SmallVector<int32_t> reloaded;
+  auto planPart = [&](func::FuncOp first, func::FuncOp forwards,
+                      func::FuncOp backwards) {
+    Planner planner(symbols, isSplit, isOutermost, tapeEverything);
+    FailureOr<PlannedSweeps> sweeps = planner.run(
+        first, forwards, backwards, [&](const std::deque<FunctionPlan> &plans) {
+          if (explainer)
+            explainer->noteTape(request.op, plans, first == primal);
+        });
+    planner.addReloaded(reloaded);
+    return sweeps;
+  };
+  auto planOutlined = [&](const Outlined &part) {
+    return planPart(part.primal, nullptr, part.adjoint);
+  };
+  auto note = [&](Location loop, StringRef fate) {
+    if (explainer)
+      explainer->noteLoop(request.op, loop, fate);
+  };
+  LoopPlanner loops{symbols, planOutlined, note};
+  FailureOr<bool> isFused = false;
+  if (!isSplit && failed(checkpointLoops(primal, adjoint, loops)))
+    return failure();
+  if (!isSplit && !tapeEverything)
+    isFused = fuseLoops(primal, adjoint, loops);
+  if (failed(isFused))
+    return failure();
+  FailureOr<PlannedSweeps> sweeps = planPart(primal, tangent, adjoint);
+  if (failed(sweeps))
+    return failure();
+  sweeps->takesSeeds = *isFused;
+  makeLast(primal, reloaded, symbols);
+  return sweeps;
+}
+
 LogicalResult ad::planTapes(ModuleOp module, bool tapeEverything) {
   return planTapes(module, tapeEverything, nullptr);
 }
@@ -371,13 +425,7 @@ LogicalResult ad::planTapes(ModuleOp module, bool tapeEverything,
       return request.op->emitError("a sweep of this request is missing");
     if (!made.contains(primal)) {
       FailureOr<PlannedSweeps> sweeps =
-          Planner(symbols, request.mode == Request::Mode::Split, isOutermost,
-                  tapeEverything)
-              .run(primal, request.function(attr::tangentSweep, symbols),
-                   adjoint, [&](const std::deque<FunctionPlan> &plans) {
-                     if (explainer)
-                       explainer->noteTape(request.op, plans);
-                   });
+          plan(request, isOutermost, tapeEverything, symbols, explainer);
       if (failed(sweeps))
         return failure();
       made[primal] = *sweeps;

@@ -67,12 +67,15 @@ void Request::setFunction(StringRef name, func::FuncOp function) const {
 std::string Request::key() const {
   std::string text = std::to_string(static_cast<int>(mode)) + ":" +
                      std::to_string(width) + ":";
-  for (Activity activity : arguments)
+  auto describe = [&](Activity activity) {
     text += isDifferentiated(activity) ? 'd' : 'c';
+    if (mode != Mode::Split && !needsPrimal(activity))
+      text += '-';
+  };
+  llvm::for_each(arguments, describe);
   text += ':';
   if (mode != Mode::Split)
-    for (Activity activity : results)
-      text += isDifferentiated(activity) ? 'd' : 'c';
+    llvm::for_each(results, describe);
   return text + ":" + callee.getValue().str();
 }
 

@@ -461,6 +461,15 @@ void Linearizer::copyElements(Value target, Value from) {
   });
 }
 
+/// Whether the primal sweep neither reads nor writes the block's adjoints.
+static bool holdsPlainFloats(const BlockLayout &layout) {
+  constexpr int64_t narrowestFloat = 16;
+  for (size_t kind = 2; kind < layout.fields.size(); kind += 3)
+    if (layout.fields[kind] < narrowestFloat)
+      return false;
+  return !layout.mirrorsFields;
+}
+
 LogicalResult Linearizer::copyMemory(Value target, Value from, Value bytes) {
   if (!hasShadow(target))
     return success();
@@ -495,16 +504,27 @@ LogicalResult Linearizer::copyMemory(Value target, Value from, Value bytes) {
     else if (verbatim)
       LLVM::MemsetOp::create(
           *this, to, arith::ConstantIntOp::create(*this, 0, 8), bytes, false);
-    if (layout->needsMirror)
-      MirrorOp::create(*this, to, fromShadow, bytes, layout->period,
-                       layout->mirrorsFields ? ArrayRef<int64_t>()
-                                             : ArrayRef(layout->fields));
+    if (layout->needsMirror) {
+      auto mirror =
+          MirrorOp::create(*this, to, fromShadow, bytes, layout->period,
+                           layout->mirrorsFields ? ArrayRef<int64_t>()
+                                                 : ArrayRef(layout->fields));
+      if (layout->mirrorsFields)
+        setFlag(mirror, attr::tagged);
+    }
     if (layout->fields.empty())
       return;
     if (inactive)
       fromShadow = {};
     auto copy = linear<CopyOp>(to, fromShadow, bytes, layout->period,
                                layout->fields, false);
+    if (holdsPlainFloats(*layout)) {
+      copy->setAttr(attr::objects,
+                    getDenseI32ArrayAttr(analysis.shadowObjects(target)));
+      if (fromShadow)
+        copy->setAttr(attr::sourceObjects,
+                      getDenseI32ArrayAttr(analysis.shadowObjects(from)));
+    }
     if (fromShadow && analysis.isTagged(from)) {
       setFlag(copy, attr::tagged);
       whole.notesWidths = true;

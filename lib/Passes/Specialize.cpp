@@ -6,6 +6,7 @@
 #include "Conversion/Structure.h"
 #include "Parallel/Parallel.h"
 #include "Passes/Stages.h"
+#include "Rules/KnownFunctions.h"
 #include "Rules/Mpi.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -36,6 +37,14 @@ static FlatSymbolRefAttr directCallee(Operation *op) {
 static bool isIndirectCall(Operation *op) {
   return isa<func::CallIndirectOp, LLVM::CallOp, LLVM::InvokeOp>(op) &&
          !directCallee(op);
+}
+
+/// Whether the call is how a front end spells `ad.checkpoint`.
+static bool isCheckpointCall(Operation *call, Operation *callee) {
+  auto like = callee ? callee->getAttrOfType<StringAttr>(attr::like) : nullptr;
+  return like && like == checkpointFunction && call->use_empty() &&
+         call->getNumOperands() == 1 &&
+         call->getOperand(0).getType().isInteger(64);
 }
 
 namespace {
@@ -345,6 +354,11 @@ private:
       FlatSymbolRefAttr name = directCallee(call);
       Operation *symbol = name ? symbols.lookup(name.getAttr()) : nullptr;
       FunctionOpInterface source = callees.body(symbol);
+      if (isCheckpointCall(call, symbol)) {
+        OpBuilder builder(call);
+        CheckpointOp::create(builder, call->getLoc(), call->getOperand(0));
+        call->erase();
+      }
       if (!source)
         continue;
       bool inactive = copy.function->hasAttr(attr::inactive) ||

@@ -3,6 +3,7 @@
 
 #include "Dialect/ReplayAttributes.h"
 #include "Passes/Stages.h"
+#include "PrimalFacts.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -86,6 +87,7 @@ static void simplify(func::FuncOp function) {
   if (!function.walk([](SizedOp) { return WalkResult::interrupt(); })
            .wasInterrupted())
     shareWork(function);
+  relaxPartials(function);
   SmallVector<StoreOp> stores;
   function.walk([&](StoreOp store) { stores.push_back(store); });
   llvm::for_each(stores, formAccumulation);

@@ -75,6 +75,17 @@ struct FunctionPlan {
   }
 };
 
+/// The number that pairs an op with its counterparts, or zero.
+int64_t scopeOf(Operation *op);
+
+/// A copy of `op` with more results, which takes over its regions and uses.
+Operation *addResults(Operation *op, TypeRange extra);
+
+/// Makes the stack slots and the frees of these objects wait for the tape, in a
+/// primal sweep and all that it calls.
+void makeLast(func::FuncOp primal, ArrayRef<int32_t> objects,
+              SymbolTable &symbols);
+
 /// The number of iterations of a counted loop, as an i64.
 Value buildTripCount(ImplicitLocOpBuilder &b, Value lower, Value upper,
                      Value step);

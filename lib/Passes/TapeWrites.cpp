@@ -10,6 +10,19 @@ using namespace mlir;
 using namespace mlir::ad;
 using Form = BlockPlan::Form;
 
+Operation *ad::addResults(Operation *op, TypeRange extra) {
+  SmallVector<Type> types(op->getResultTypes());
+  llvm::append_range(types, extra);
+  Operation *now = OpBuilder(op).insert(
+      Operation::create(op->getLoc(), op->getName(), types, op->getOperands(),
+                        op->getDiscardableAttrDictionary(),
+                        op->getPropertiesStorage(), {}, op->getNumRegions()));
+  for (auto [to, from] : llvm::zip(now->getRegions(), op->getRegions()))
+    to.takeBody(from);
+  op->replaceAllUsesWith(now->getResults().drop_back(extra.size()));
+  return now;
+}
+
 namespace {
 class WriteEmitter {
 public:
@@ -96,21 +109,6 @@ private:
     append(block.getTerminator(), all);
   }
 
-  /// A copy of `op` with more results, which takes over its regions and uses.
-  Operation *extend(Operation *op, TypeRange extra) {
-    SmallVector<Type> types(op->getResultTypes());
-    llvm::append_range(types, extra);
-    b.setInsertionPoint(op);
-    Operation *now = b.insert(
-        Operation::create(op->getLoc(), op->getName(), types, op->getOperands(),
-                          op->getDiscardableAttrDictionary(),
-                          op->getPropertiesStorage(), {}, op->getNumRegions()));
-    for (auto [to, from] : llvm::zip(now->getRegions(), op->getRegions()))
-      to.takeBody(from);
-    op->replaceAllUsesWith(now->getResults().drop_back(extra.size()));
-    return now;
-  }
-
   /// Returns the op that replaces `op`, and sets `exported`.
   Operation *rewriteScope(Operation *op) {
     SmallVector<Type> types = plan.exports.lookup(op);
@@ -126,7 +124,7 @@ private:
     }
     for (Region &region : op->getRegions())
       exportFrom(region.front(), types);
-    Operation *now = extend(op, types);
+    Operation *now = addResults(op, types);
     exported = ValueRange(now->getResults().take_back(types.size()));
     return now;
   }
@@ -154,7 +152,7 @@ private:
       record.store(b, tape, value, record.element(b, exported[column], index),
                    i - column);
     }
-    return extend(loop, {});
+    return addResults(loop, {});
   }
 
   /// Returns the next record, and the start of its segment.
@@ -216,7 +214,7 @@ private:
         record.store(b, tape, value, next[1], layout.links + i);
     }
     append(body.getTerminator(), next);
-    Operation *now = extend(loop, ValueRange(inits).getTypes());
+    Operation *now = addResults(loop, ValueRange(inits).getTypes());
     exported = ValueRange(now->getResults().take_back(inits.size()));
     if (layout.links == 2)
       exported.push_back(inits[1]);

@@ -161,7 +161,8 @@ private:
     for (Operation &made : llvm::reverse(*block)) {
       if (&made == last)
         break;
-      for (StringRef name : {attr::objects, attr::singular, attr::tagged})
+      for (StringRef name :
+           {attr::objects, attr::sourceObjects, attr::singular, attr::tagged})
         if (Attribute fact = rule->getAttr(name);
             fact && isa<LoadOp, StoreOp, AccumulateOp, CopyOp, ScaleOp>(made))
           made.setAttr(name, fact);

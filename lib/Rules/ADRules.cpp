@@ -39,7 +39,8 @@ static LogicalResult linearizeInvoke(RuleBuilder &b, InvokeOp op) {
 }
 
 static void attachTapeRules(MLIRContext *context) {
-  attachConstantRule<TapeReleaseOp, TapeTrimOp, WordForgetOp, FailOp>(context);
+  attachConstantRule<CheckpointOp, TapeMarkOp, TapeRewindOp, TapeReleaseOp,
+                     TapeTrimOp, WordForgetOp, FailOp>(context);
   // The word at the start of a detached tape is ordinary memory.
   attachRule<TapeCreateOp>(
       context,

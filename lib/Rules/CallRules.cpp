@@ -19,8 +19,8 @@ static bool isCopy(Operation *callee) {
   return callee->hasAttr(attr::generated);
 }
 
-static std::optional<KnownFunction> lookupCallee(Operation *callee,
-                                                 Operation *call) {
+std::optional<KnownFunction> ad::lookupKnownCallee(Operation *callee,
+                                                   Operation *call) {
   auto like = callee->getAttrOfType<StringAttr>(attr::like);
   return lookupKnownFunction(like ? like : SymbolTable::getSymbolName(callee),
                              call);
@@ -38,7 +38,7 @@ static void describeCall(FlowBuilder &flow, Operation *call,
     return flow.opaque();
   if (hasCustomRule(callee))
     return flow.customCall();
-  if (std::optional<KnownFunction> known = lookupCallee(callee, call))
+  if (std::optional<KnownFunction> known = lookupKnownCallee(callee, call))
     return known->describe(flow, call);
   flow.opaque();
 }
@@ -48,7 +48,7 @@ static LogicalResult linearizeCall(RuleBuilder &b, Operation *call,
   auto callee = cast<FunctionOpInterface>(b.lookup(name));
   if (isCopy(callee) || hasCustomRule(callee))
     return b.linearizeCall(callee);
-  std::optional<KnownFunction> known = lookupCallee(callee, call);
+  std::optional<KnownFunction> known = lookupKnownCallee(callee, call);
   return known ? known->linearize(b, call) : failure();
 }
 

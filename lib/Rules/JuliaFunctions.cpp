@@ -112,6 +112,14 @@ static LogicalResult shadowOnHeap(RuleBuilder &b, Operation *call) {
   return callRuntime(b, julia::barrier, primal);
 }
 
+static LogicalResult keepObject(RuleBuilder &b, Operation *call) {
+  Value object = b.primal(call->getResult(0));
+  Value taped = b.primal(call->getOperands().back());
+  return failure(failed(callRuntime(b, julia::root, {object, taped})) ||
+                 failed(callRuntime(b, julia::pin, object)) ||
+                 failed(callRuntime(b, julia::barrier, object)));
+}
+
 static KnownFunction allocation(bool isMemory) {
   return {[](FlowBuilder &flow, Operation *call) {
             flow.allocate(call->getResult(0), Storage::Heap);
@@ -126,7 +134,8 @@ static KnownFunction allocation(bool isMemory) {
                                 isMemory ? integer(b, memoryBytes)
                                          : b.primal(call->getOperand(1)),
                                 headerBytes);
-          }};
+          },
+          keepObject};
 }
 
 /// The elements are an object of their own, so that no index seems to reach the
@@ -225,20 +234,20 @@ std::optional<KnownFunction> ad::lookupJuliaFunction(StringRef name,
   if (is(julia::newObject, "ppii") || is(julia::newMemory, "ppii"))
     return allocation(name == julia::newMemory);
   if (is(julia::elements, "ppii"))
-    return KnownFunction{describeElements, linearizeElements};
+    return KnownFunction{describeElements, linearizeElements, noRule};
   if (is(julia::root, "vpi"))
-    return KnownFunction{noFlow, linearizeRoot};
+    return KnownFunction{noFlow, linearizeRoot, nullptr, /*isQuiet=*/true};
   if (is(julia::barrier, "vp"))
-    return KnownFunction{noFlow, linearizeBarrier};
+    return KnownFunction{noFlow, linearizeBarrier, nullptr, /*isQuiet=*/true};
   if (is(julia::check, "vpp*"))
-    return KnownFunction{noFlow, linearizeCheck};
+    return KnownFunction{noFlow, linearizeCheck, nullptr, /*isQuiet=*/true};
   if (is(julia::graft, "fff"))
     return KnownFunction{[](FlowBuilder &flow, Operation *op) {
                            flow.compute(op->getOperand(1), op->getResult(0));
                          },
-                         linearizeGraft};
+                         linearizeGraft, nullptr, /*isQuiet=*/true};
   if (name == julia::typeTag || name == julia::inert)
-    return KnownFunction{noFlow, noRule};
+    return KnownFunction{noFlow, noRule, nullptr, /*isQuiet=*/true};
   if (name == julia::native || name.starts_with(julia::constant) ||
       isHarmless(name))
     return KnownFunction{describeForeignResult, noRule};

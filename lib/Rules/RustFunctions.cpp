@@ -51,6 +51,7 @@ constexpr Group table[] = {
     {RustRole::TestForZero, "*alloc::vec::is_zero::IsZero>::is_zero*|"
                             "*alloc::vec::spec_from_elem::SpecFromElem>::*|"
                             "alloc::vec::from_elem{,::<*}"},
+    {RustRole::Checkpoint, "mlir_ad::checkpoint::checkpoint"},
     {RustRole::Describe, "mlir_ad::request::describe"},
     {RustRole::DetectedFeatures, "std_detect::detect::cache::CACHE"},
     // The destructor runs after the request.

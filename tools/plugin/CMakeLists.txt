@@ -20,7 +20,8 @@ add_custom_command(
   DEPENDS ADPluginClang $<TARGET_OBJECTS:ADPluginClang>
   VERBATIM)
 
-add_library(ADPlugin MODULE ClangWeak.o EnzymeOptions.cpp Plugin.cpp)
+add_library(ADPlugin MODULE ClangWeak.o EnzymeOptions.cpp Plugin.cpp
+            VectorMath.cpp)
 set_target_properties(ADPlugin PROPERTIES PREFIX "")
 target_compile_definitions(ADPlugin PRIVATE MLIR_AD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ADPlugin PRIVATE MLIRAD)

@@ -138,6 +138,10 @@ void mlir::ad::registerPluginCallbacks(PassBuilder &builder) {
       [](ModulePassManager &passes, OptimizationLevel) {
         passes.addPass(ADPass(Options::Phase::Link));
       });
+  builder.registerVectorizerStartEPCallback(
+      [](FunctionPassManager &passes, OptimizationLevel) {
+        passes.addPass(VectorMathPass());
+      });
   builder.registerPipelineParsingCallback(
       [](StringRef name, ModulePassManager &passes,
          ArrayRef<PassBuilder::PipelineElement>) {

@@ -3,6 +3,8 @@
 #ifndef AD_TOOLS_PLUGIN_PLUGIN_H
 #define AD_TOOLS_PLUGIN_PLUGIN_H
 
+#include "llvm/IR/PassManager.h"
+
 namespace llvm {
 class PassBuilder;
 } // namespace llvm
@@ -11,6 +13,12 @@ namespace mlir::ad {
 
 /// Adds the pass to the default pipelines, and under its name.
 void registerPluginCallbacks(llvm::PassBuilder &builder);
+
+/// Lets the vectorisers use vector math in generated code.
+struct VectorMathPass : llvm::PassInfoMixin<VectorMathPass> {
+  llvm::PreservedAnalyses run(llvm::Function &function,
+                              llvm::FunctionAnalysisManager &);
+};
 
 /// The two options of Enzyme that have an effect: `-enzyme-enable` and
 /// `-enzyme-print`.

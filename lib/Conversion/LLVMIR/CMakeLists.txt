@@ -1,5 +1,4 @@
 # The models stay unoptimised: they are prepared like the user's own code.
-find_program(MLIR_AD_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 set(models ${CMAKE_CURRENT_BINARY_DIR}/Models.bc)
 add_custom_command(
   OUTPUT ${models}

@@ -12,6 +12,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/DebugInfo.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Verifier.h"
 
 namespace llvm::ad {
@@ -91,9 +92,13 @@ static LogicalResult defineStubs(Program &program) {
   // Block arguments still have the scopes of the functions they were copied
   // from.
   for (Function &function : *generated)
-    for (BasicBlock &block : function)
-      for (PHINode &phi : block.phis())
-        phi.dropLocation();
+    for (Instruction &instruction : instructions(function))
+      if (isa<PHINode>(instruction))
+        instruction.dropLocation();
+      else if (isa<CallInst>(instruction) && isa<FPMathOperator>(instruction) &&
+               instruction.hasApproxFunc())
+        instruction.setMetadata(mlir::ad::approximateMark,
+                                MDNode::get(function.getContext(), {}));
   if (program.options.dumpGenerated)
     errs() << *generated;
   if (program.hadError || failed(verify(program, *generated, "generated")))

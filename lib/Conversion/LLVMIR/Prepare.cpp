@@ -8,6 +8,7 @@
 #include "RustLibrary.h"
 #include "Simplify.h"
 
+#include "Rules/KnownFunctions.h"
 #include "Rules/RustFunctions.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/InlineCost.h"
@@ -146,6 +147,15 @@ void Preparer::applyAnnotations(Function &copy) {
       Function *function = getSpelledFunction(*call, program.module);
       if (function && program.annotations.contains(function))
         call->setCalledOperand(copier.declare(function));
+    } else if (auto *call = dyn_cast<CallBase>(&instruction);
+               call &&
+               program.annotations
+                       .lookup(copier.getOriginal(call->getCalledOperand()))
+                       .like == mlir::ad::checkpointFunction) {
+      // Rotating or unrolling its loop would move it to the one around that.
+      call->setCannotDuplicate();
+      call->setDoesNotThrow();
+      call->setMemoryEffects(MemoryEffects::inaccessibleMemOnly());
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include "RustLibrary.h"
 
+#include "Rules/KnownFunctions.h"
 #include "Rules/RustFunctions.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IRBuilder.h"
@@ -74,6 +75,8 @@ void describeRustLibrary(Program &program) {
     std::optional<RustRole> role = getRustRole(function->getName());
     if (role == RustRole::StopGradient)
       program.annotations[function].inactive = true;
+    else if (role == RustRole::Checkpoint)
+      program.annotations[function].like = mlir::ad::checkpointFunction;
     else if (role == RustRole::Reallocate)
       describeReallocation(program, *function);
   }

@@ -282,7 +282,7 @@ void Simplifier::optimizeLoops(Function &function) {
                 "no-profile-peeling;full-unroll-max=8>");
   cleanUp(function);
   pipelines->run(function, "loop-mssa(loop-rotate,licm<allowspeculation>),"
-                           "early-cse<memssa>,adce,simplifycfg");
+                           "early-cse<memssa>,dse,adce,simplifycfg");
 }
 
 void Simplifier::finish(Function &function) {

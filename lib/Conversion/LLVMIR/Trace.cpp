@@ -50,6 +50,9 @@ static Value *traceLoad(LoadInst &load, unsigned depth) {
     Value *stored = getOnlyValue(*slot);
     return stored && stored->getType() == load.getType() ? stored : nullptr;
   }
+  // Each run has to read a volatile number for itself.
+  if (load.isVolatile() && load.getType()->isIntegerTy())
+    return nullptr;
   const DataLayout &layout = load.getDataLayout();
   auto *global = dyn_cast<GlobalVariable>(address);
   if (global && global->hasLocalLinkage() &&

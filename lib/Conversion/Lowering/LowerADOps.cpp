@@ -53,6 +53,11 @@ static LogicalResult lower(StopGradientOp op) {
   return success();
 }
 
+static LogicalResult lower(CheckpointOp op) {
+  op.erase();
+  return success();
+}
+
 static LogicalResult lowerFail(FailOp op, Runtime &runtime) {
   std::string text;
   llvm::raw_string_ostream stream(text);
@@ -111,12 +116,14 @@ LogicalResult mlir::ad::lowerADOps(ModuleOp module) {
   for (Operation *op : ops) {
     LogicalResult result =
         TypeSwitch<Operation *, LogicalResult>(op)
-            .Case<ScaleOp, StopGradientOp>([](auto op) { return lower(op); })
+            .Case<ScaleOp, StopGradientOp, CheckpointOp>(
+                [](auto op) { return lower(op); })
             .Case([&](FailOp op) { return lowerFail(op, runtime); })
             .Case([](GuardOp op) { return lowerGuard(op); })
             .Case([&](InvokeOp op) { return lowerInvoke(op, runtime); })
             .Case<TapeCreateOp, TapeAllocOp, TapeDeferOp, TapeStoreOp,
-                  TapeLoadOp, TapeReleaseOp, TapeTrimOp>(
+                  TapeLoadOp, TapeMarkOp, TapeRewindOp, TapeReleaseOp,
+                  TapeTrimOp>(
                 [&](Operation *op) { return lowerTapeOp(op, runtime); })
             .Default(refuse);
     if (failed(result))

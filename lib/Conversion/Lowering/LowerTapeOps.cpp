@@ -17,6 +17,8 @@ using namespace mlir;
 using namespace mlir::ad;
 
 constexpr int64_t word = 8;
+/// A joined tape starts on the stack, so a small one needs no heap.
+constexpr int64_t stackBytes = 8 << 10;
 
 // Byte offsets in the `!tape` and the `!deferred` of Runtime.mlir.
 namespace header {
@@ -101,11 +103,45 @@ static LogicalResult lower(TapeCreateOp op, Runtime &runtime) {
       b, b.ptrType(),
       LLVM::LLVMArrayType::get(b.getI64Type(), header::size / word), b.i64(1),
       word);
+  Value storage = LLVM::AllocaOp::create(
+      b, b.ptrType(), LLVM::LLVMArrayType::get(b.getI8Type(), stackBytes),
+      b.i64(1), 2 * word);
   b.setInsertionPoint(op);
   Value zero = b.zero(b.getI8Type());
   LLVM::MemsetOp::create(b, tape, zero, b.i64(header::size),
                          /*isVolatile=*/false);
+  store(b, storage, tape, header::cursor);
+  store(b, b.advance(storage, stackBytes), tape, header::end);
   op.replaceAllUsesWith(tape);
+  return success();
+}
+
+static LogicalResult lower(TapeMarkOp op, Runtime &) {
+  Emitter b(op);
+  auto field = [&](int64_t offset) {
+    return load(b, b.ptrType(), op.getTape(), offset);
+  };
+  op->replaceAllUsesWith(ValueRange{field(header::cursor), field(header::end),
+                                    field(header::deferred)});
+  return success();
+}
+
+static LogicalResult lower(TapeRewindOp op, Runtime &runtime) {
+  Emitter b(op);
+  auto isAsMarked = [&](int64_t offset, Value marked) -> Value {
+    return LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq,
+                                load(b, b.ptrType(), op.getTape(), offset),
+                                marked);
+  };
+  Value inSameChunk = isAsMarked(header::end, op.getEnd());
+  b.ifElse(b.both(inSameChunk, isAsMarked(header::deferred, op.getDeferred())),
+           [&](bool isSimple) {
+             if (isSimple)
+               store(b, op.getCursor(), op.getTape(), header::cursor);
+             else
+               LLVM::CallOp::create(b, runtime.getHelper("__ad_tape_rewind"),
+                                    op->getOperands());
+           });
   return success();
 }
 
@@ -119,10 +155,14 @@ static LogicalResult lower(TapeReleaseOp op, Runtime &runtime) {
   auto release = [&] {
     LLVM::CallOp::create(b, runtime.getHelper("__ad_tape_release"), tape);
   };
-  // A header on the stack owns nothing until it has a chunk. With this test
-  // inline, LLVM deletes a tape that is never used.
+  // With this test inline, LLVM deletes a tape that is never used.
+  auto has = [&](int64_t list) {
+    return b.isNonNull(load(b, b.ptrType(), tape, list));
+  };
   if (tape.getDefiningOp<LLVM::AllocaOp>())
-    b.ifThen(b.isNonNull(load(b, b.ptrType(), tape, header::chunks)), release);
+    b.ifThen(arith::OrIOp::create(
+                 b, ValueRange{has(header::chunks), has(header::deferred)}),
+             release);
   else
     release();
   return success();
@@ -276,7 +316,7 @@ LogicalResult mlir::ad::lowerTapeOp(Operation *op, Runtime &runtime) {
   LogicalResult result =
       TypeSwitch<Operation *, LogicalResult>(op)
           .Case<TapeCreateOp, TapeAllocOp, TapeDeferOp, TapeStoreOp, TapeLoadOp,
-                TapeReleaseOp, TapeTrimOp>(
+                TapeMarkOp, TapeRewindOp, TapeReleaseOp, TapeTrimOp>(
               [&](auto op) { return lower(op, runtime); })
           .Default([](Operation *) { return failure(); });
   if (succeeded(result))

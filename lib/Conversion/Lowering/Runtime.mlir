@@ -2,7 +2,8 @@
 // needs into it. They use libc alone.
 
 // A tape is a bump allocator over a list of chunks, newest first. The cursor
-// and the end are multiples of 8. LowerTapeOps.cpp shares this layout.
+// and the end are multiples of 8. Until there is a chunk, they may lie on the
+// stack. LowerTapeOps.cpp shares this layout.
 //   0 the caller's word   1 cursor   2 end   3 chunks   4 deferred frees
 //   5 bytes used in all chunks but the newest   6 whether it is detached
 // A thread's own tape has a function in word 6, which gives it storage. That and
@@ -131,7 +132,10 @@ llvm.func linkonce_odr hidden @__ad_tape_used(%tape: !ptr) -> i64 attributes {no
   %cursor = llvm.load %cursorAt : !ptr -> i64
   %start = llvm.load %chunksAt : !ptr -> i64
   %earlier = llvm.load %earlierAt : !ptr -> i64
-  %newest = arith.subi %cursor, %start : i64
+  %zero = arith.constant 0 : i64
+  %hasChunk = arith.cmpi ne, %start, %zero : i64
+  %distance = arith.subi %cursor, %start : i64
+  %newest = arith.select %hasChunk, %distance, %zero : i64
   %used = arith.addi %earlier, %newest : i64
   llvm.return %used : i64
 }
@@ -281,25 +285,87 @@ llvm.func linkonce_odr hidden @__ad_recycle(%chunks: !ptr, %used: i64) attribute
   llvm.return
 }
 
-llvm.func linkonce_odr hidden @__ad_tape_release(%tape: !ptr {llvm.nocapture})
-    attributes {no_inline, no_unwind} {
-  %null = llvm.mlir.zero : !ptr
-  %zero = arith.constant 0 : i64
-  %chunksAt = llvm.getelementptr %tape[0, 3] : (!ptr) -> !ptr, !tape
+// Runs the deferred entries that are newer than `oldest`, and forgets them.
+llvm.func linkonce_odr hidden @__ad_run_deferred(%tape: !ptr, %oldest: !ptr) attributes {no_unwind} {
   %deferredAt = llvm.getelementptr %tape[0, 4] : (!ptr) -> !ptr, !tape
-  %detachedAt = llvm.getelementptr %tape[0, 6] : (!ptr) -> !ptr, !tape
-  %exists = llvm.icmp "ne" %tape, %null : !ptr
-  cf.cond_br %exists, ^next(%deferredAt : !ptr), ^done
+  cf.br ^next(%deferredAt : !ptr)
 ^next(%link: !ptr):
   %entry = llvm.load %link : !ptr -> !ptr
-  %more = llvm.icmp "ne" %entry, %null : !ptr
-  cf.cond_br %more, ^run, ^storage
+  %more = llvm.icmp "ne" %entry, %oldest : !ptr
+  cf.cond_br %more, ^run, ^done
 ^run:
   %actionAt = llvm.getelementptr %entry[0, 1] : (!ptr) -> !ptr, !deferred
   %action = llvm.load %actionAt : !ptr -> !ptr
   llvm.call %action(%entry) : !ptr, (!ptr) -> ()
   cf.br ^next(%entry : !ptr)
+^done:
+  llvm.store %oldest, %deferredAt : !ptr, !ptr
+  llvm.return
+}
+
+// Goes back to a mark. The chunks that were begun since then become one empty
+// chunk, so that the same again will fit.
+llvm.func linkonce_odr hidden @__ad_tape_rewind(%tape: !ptr {llvm.nocapture}, %cursor: !ptr, %end: !ptr,
+    %deferred: !ptr) attributes {no_inline, no_unwind} {
+  %null = llvm.mlir.zero : !ptr
+  %zero = arith.constant 0 : i64
+  %cursorAt = llvm.getelementptr %tape[0, 1] : (!ptr) -> !ptr, !tape
+  %endAt = llvm.getelementptr %tape[0, 2] : (!ptr) -> !ptr, !tape
+  %chunksAt = llvm.getelementptr %tape[0, 3] : (!ptr) -> !ptr, !tape
+  %earlierAt = llvm.getelementptr %tape[0, 5] : (!ptr) -> !ptr, !tape
+  llvm.call @__ad_run_deferred(%tape, %deferred) : (!ptr, !ptr) -> ()
+  %currentEnd = llvm.load %endAt : !ptr -> !ptr
+  %same = llvm.icmp "eq" %currentEnd, %end : !ptr
+  cf.cond_br %same, ^done(%cursor : !ptr), ^survey
+^survey:
+  %used = llvm.call @__ad_tape_used(%tape) : (!ptr) -> i64
+  llvm.store %used, %earlierAt : i64, !ptr
+  %newest = llvm.load %chunksAt : !ptr -> !ptr
+  %second = llvm.load %newest : !ptr -> !ptr
+  cf.br ^next(%second, %zero : !ptr, i64)
+^next(%chunk: !ptr, %freed: i64):
+  %size = llvm.call @__ad_chunk_size(%chunk) : (!ptr) -> i64
+  %chunkEnd = llvm.getelementptr %chunk[%size] : (!ptr, i64) -> !ptr, i8
+  %storage = llvm.getelementptr %chunk[1] : (!ptr) -> !ptr, !chunk
+  %isMarked = llvm.icmp "eq" %chunkEnd, %end : !ptr
+  %wasEmpty = llvm.icmp "eq" %storage, %cursor : !ptr
+  %isLast = llvm.icmp "eq" %chunk, %null : !ptr
+  %stops = arith.ori %isMarked, %isLast : i1
+  cf.cond_br %stops, ^judge, ^drop
+^drop:
+  %previous = llvm.load %chunk : !ptr -> !ptr
+  llvm.call @free(%chunk) : (!ptr) -> ()
+  %total = arith.addi %freed, %size : i64
+  cf.cond_br %isMarked, ^merge(%previous, %total : !ptr, i64), ^next(%previous, %total : !ptr, i64)
+^judge:
+  cf.cond_br %wasEmpty, ^drop, ^count
+^count:
+  %alone = arith.cmpi eq, %freed, %zero : i64
+  %start = llvm.getelementptr %newest[1] : (!ptr) -> !ptr, !chunk
+  cf.cond_br %alone, ^done(%start : !ptr), ^merge(%chunk, %freed : !ptr, i64)
+^merge(%kept: !ptr, %others: i64):
+  %last = llvm.call @__ad_chunk_size(%newest) : (!ptr) -> i64
+  llvm.call @free(%newest) : (!ptr) -> ()
+  llvm.store %kept, %chunksAt : !ptr, !ptr
+  llvm.store %kept, %cursorAt : !ptr, !ptr
+  %all = arith.addi %others, %last : i64
+  %fresh = llvm.call @__ad_tape_grow(%tape, %all) : (!ptr, i64) -> !ptr
+  cf.br ^done(%fresh : !ptr)
+^done(%at: !ptr):
+  llvm.store %at, %cursorAt : !ptr, !ptr
+  llvm.return
+}
+
+llvm.func linkonce_odr hidden @__ad_tape_release(%tape: !ptr {llvm.nocapture})
+    attributes {no_inline, no_unwind} {
+  %null = llvm.mlir.zero : !ptr
+  %zero = arith.constant 0 : i64
+  %chunksAt = llvm.getelementptr %tape[0, 3] : (!ptr) -> !ptr, !tape
+  %detachedAt = llvm.getelementptr %tape[0, 6] : (!ptr) -> !ptr, !tape
+  %exists = llvm.icmp "ne" %tape, %null : !ptr
+  cf.cond_br %exists, ^storage, ^done
 ^storage:
+  llvm.call @__ad_run_deferred(%tape, %null) : (!ptr, !ptr) -> ()
   %chunks = llvm.load %chunksAt : !ptr -> !ptr
   %detached = llvm.load %detachedAt : !ptr -> i64
   %joined = arith.cmpi eq, %detached, %zero : i64

@@ -1,0 +1,2 @@
+mlir_ad_runtime(LoopsRuntime Checkpoints.cpp Runtime/Runtime.c Runtime/Watched.h)
+mlir_ad_sources(Checkpoints.cpp Fuse.cpp Outline.cpp Versions.cpp)
