@@ -3,9 +3,9 @@ mlir_ad_sources(
   CustomRules.cpp
   Driver.cpp
   ExpandAutodiff.cpp
-  GatherStencils.cpp
   GlobalShadows.cpp
   HoistShadowChecks.cpp
+  InnerLoops.cpp
   JacobianLoops.cpp
   LastingMemory.cpp
   Linearize.cpp

@@ -1,7 +1,7 @@
 // Moves the run-time tests for missing shadows out of loops, where they would
 // stop vectorisation. A loop gets one extra version, for when all tests pass.
 
-#include "Passes/Stages.h"
+#include "TapePlan.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -53,17 +53,31 @@ static void versionLoop(Operation *loop) {
   llvm::for_each(checks, takeThenArm);
 }
 
-static void versionLoopsIn(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(block)) {
-    if (isa<scf::ForOp, scf::WhileOp>(op))
+static bool holdsParallelLoop(Operation *root) {
+  return root
+      ->walk([](Operation *op) {
+        return op->hasAttr(attr::parallel) ? WalkResult::interrupt()
+                                           : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+static void versionLoopsIn(Region &region, bool onlySerial) {
+  for (Operation &op : llvm::make_early_inc_range(region.getOps())) {
+    if (isa<scf::ForOp, scf::WhileOp>(op) &&
+        !(onlySerial && holdsParallelLoop(&op)))
       versionLoop(&op);
-    for (Region &region : op.getRegions())
-      llvm::for_each(region, versionLoopsIn);
+    for (Region &inner : op.getRegions())
+      versionLoopsIn(inner, onlySerial);
   }
+}
+
+void ad::hoistShadowChecks(func::FuncOp sweep) {
+  versionLoopsIn(sweep.getBody(), true);
 }
 
 void ad::hoistShadowChecks(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>())
     if (function->hasAttr(attr::generated))
-      llvm::for_each(function.getBody(), versionLoopsIn);
+      versionLoopsIn(function.getBody(), false);
 }

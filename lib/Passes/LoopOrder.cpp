@@ -43,7 +43,7 @@ bool ad::isSum(BlockArgument carried) {
          value.use_begin()->getOperandNumber() == carried.getArgNumber();
 }
 
-static bool areDisjoint(Operation *left, Operation *right) {
+bool ad::areDisjoint(Operation *left, Operation *right) {
   auto mine = left->getAttrOfType<DenseI32ArrayAttr>(attr::objects);
   auto theirs = right->getAttrOfType<DenseI32ArrayAttr>(attr::objects);
   return mine && theirs &&

@@ -9,6 +9,7 @@
 #include "Passes/Check.h"
 #include "Passes/Reproducer.h"
 #include "Passes/Stages.h"
+#include "ZeroGuards.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 
@@ -41,8 +42,8 @@ static LogicalResult finishLevel(ModuleOp module) {
          {attr::candidate, attr::speculative, attr::tangentArgs,
           attr::tangentResults, attr::scope, attr::reloadable,
           attr::ownedShadow, attr::sizeOperand, attr::objects, attr::singular,
-          attr::freesShadow, attr::sourceObjects, attr::steady, attr::lasting,
-          attr::scratch, attr::rerun, attr::checkpointed})
+          attr::freesShadow, attr::sourceObjects, attr::vanishes, attr::steady,
+          attr::lasting, attr::scratch, attr::rerun, attr::checkpointed})
       op->removeDiscardableAttr(name);
     if (!isa<TapeDeferOp, TapeReleaseOp>(op))
       op->removeDiscardableAttr(attr::replayed);

@@ -98,7 +98,9 @@ public:
       addAliasFacts(plan.primal, false);
       if (!tapeEverything) {
         shortenChains(plan.adjoint);
-        gatherStencils(plan.adjoint);
+        if (isOutermost)
+          hoistShadowChecks(plan.adjoint);
+        versionInnerLoops(plan.adjoint, isOutermost);
       }
       for (func::FuncOp linear : plan.linearSweeps())
         addAliasFacts(linear, true);

@@ -1,5 +1,6 @@
 // Shortens the chains of dependent operations in a planned linear sweep.
 
+#include "../Conversion/Lowering/Emitter.h"
 #include "TapePlan.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -13,7 +14,7 @@ using namespace mlir::ad;
 /// enough else to do while it waits.
 constexpr size_t maxRecurrences = 3, maxBodyOps = 160;
 /// The steps that a rewrite has to save.
-constexpr unsigned minGain = 3;
+constexpr unsigned minGain = 1;
 
 static bool allowsReciprocal(Operation *op) {
   if (auto divide = dyn_cast<arith::DivFOp>(op))
@@ -39,8 +40,8 @@ static void shareReciprocals(Block *block) {
     Value reciprocal = arith::DivFOp::create(b, one, divisor);
     for (Operation *op : divisions) {
       b.setInsertionPoint(op);
-      op->replaceAllUsesWith(
-          arith::MulFOp::create(b, op->getOperand(0), reciprocal));
+      op->replaceAllUsesWith(arith::MulFOp::create(
+          b, op->getOperand(0), reciprocal, derivativeFlags));
       op->erase();
     }
   }

@@ -98,12 +98,18 @@ Value castInteger(ImplicitLocOpBuilder &b, Value value, Type type);
 bool iterationsCommute(ReplayOp replay, scf::ForOp loop,
                        const FunctionPlan &plan);
 
-/// Makes the loops of a planned adjoint sweep add to each element once.
-void gatherStencils(func::FuncOp adjoint);
+/// Gives the innermost loops of a planned adjoint sweep versions that
+/// vectorise.
+void versionInnerLoops(func::FuncOp adjoint, bool isOutermost);
+/// As for a module, but leaves the loops that are or hold parallel ones.
+void hoistShadowChecks(func::FuncOp sweep);
 
 /// Shortens the critical path of a planned linear sweep: divisions share a
 /// reciprocal, and the carried values of a loop take one step per iteration.
 void shortenChains(func::FuncOp sweep);
+
+/// Whether two linear accesses are known to be of different shadows.
+bool areDisjoint(Operation *left, Operation *right);
 
 /// Whether the carried value is only ever added to.
 bool isSum(BlockArgument carried);

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -42,13 +43,17 @@ Value ad::buildTripCount(ImplicitLocOpBuilder &b, Value lower, Value upper,
 }
 
 /// What is recomputed feeds only derivatives, so divisions may share a
-/// reciprocal.
-static void allowReciprocal(Operation *op) {
-  if (auto divide = dyn_cast<arith::DivFOp>(op))
-    divide.setFastmath(divide.getFastmath() | arith::FastMathFlags::arcp);
-  else if (auto divide = dyn_cast<LLVM::FDivOp>(op))
-    divide.setFastmathFlags(divide.getFastmathFlags() |
-                            LLVM::FastmathFlags::arcp);
+/// reciprocal and factors may be regrouped. Sums keep their order.
+static void relaxProduct(Operation *op) {
+  auto relax = []<typename Flags>(Flags own) {
+    return own | Flags::arcp | Flags::reassoc | Flags::nsz;
+  };
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<arith::DivFOp, arith::MulFOp, arith::NegFOp>(
+          [&](auto each) { each.setFastmath(relax(each.getFastmath())); })
+      .Case<LLVM::FDivOp, LLVM::FMulOp, LLVM::FNegOp>([&](auto each) {
+        each.setFastmathFlags(relax(each.getFastmathFlags()));
+      });
 }
 
 using LoopBounds = std::array<Value, 3>;
@@ -157,7 +162,7 @@ private:
           work.push_back(operand);
       if (work.size() == pending) {
         b.setInsertionPoint(frame.cursor);
-        allowReciprocal(b.clone(*op, values));
+        relaxProduct(b.clone(*op, values));
       }
     }
     return values.lookup(wanted);

@@ -2,6 +2,8 @@
 
 #include "Passes/Stages.h"
 
+#include "ZeroGuards.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
@@ -161,8 +163,8 @@ private:
     for (Operation &made : llvm::reverse(*block)) {
       if (&made == last)
         break;
-      for (StringRef name :
-           {attr::objects, attr::sourceObjects, attr::singular, attr::tagged})
+      for (StringRef name : {attr::objects, attr::sourceObjects, attr::singular,
+                             attr::vanishes, attr::tagged})
         if (Attribute fact = rule->getAttr(name);
             fact && isa<LoadOp, StoreOp, AccumulateOp, CopyOp, ScaleOp>(made))
           made.setAttr(name, fact);
@@ -227,7 +229,10 @@ private:
     SmallVector<size_t> changed;
     SmallVector<Type> types;
     for (size_t i : llvm::seq(captured.size()))
-      if (after[0][i] != before[i] || after[1][i] != before[i]) {
+      // What both arms agree on comes from outside them.
+      if (after[0][i] == after[1][i]) {
+        adjoints[captured[i]] = after[0][i];
+      } else {
         changed.push_back(i);
         types.push_back(captured[i].getType());
       }

@@ -4,8 +4,11 @@
 //    though the primal is not;
 //  - the test of the adjoint, if the primal may have discarded the value, whose
 //    partials may then be anything;
+//  - that test too, if an overflow may have made the adjoint zero and this
+//    partial infinite;
 //  - none otherwise, since a partial that is not finite spoils the result too.
 
+#include "ZeroGuards.h"
 #include "Passes/Stages.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -23,7 +26,7 @@ constexpr unsigned maxExpressionDepth = 8;
 namespace {
 enum class Sign : uint8_t { Unknown, NotNegative, Positive };
 /// Whether a partial may be infinite where the primal's inputs are finite.
-enum class Growth : uint8_t { Regular, Overflows, Singular };
+enum class Growth : uint8_t { Regular, Vanishes, Overflows, Singular };
 } // namespace
 
 static Sign signOf(Value value, unsigned depth = 0) {
@@ -73,7 +76,7 @@ static Growth growthOf(Value value, unsigned depth = 0) {
       return Growth::Singular;
     // A divisor that overflows makes a zero, which hides an infinite adjoint.
     own = matchPattern(op->getOperand(1), m_Constant()) ? Growth::Regular
-                                                        : Growth::Overflows;
+                                                        : Growth::Vanishes;
     return depth == maxExpressionDepth
                ? Growth::Singular
                : std::max(own, growthOf(op->getOperand(0), depth + 1));
@@ -103,14 +106,22 @@ void ad::classifyPartials(func::FuncOp linearized) {
     if (!op->hasAttr(attr::linear) || op->hasAttr(attr::singular))
       return;
     Growth growth = growthOf(op.getPartial());
-    if (growth != Growth::Regular)
+    Operation *partial = op.getPartial().getDefiningOp();
+    if (growth == Growth::Vanishes)
+      op->setAttr(attr::vanishes,
+                  BoolAttr::get(
+                      op.getContext(),
+                      isa<arith::DivFOp, LLVM::FDivOp>(partial) &&
+                          matchPattern(partial->getOperand(0), m_Constant())));
+    else if (growth != Growth::Regular)
       op->setAttr(attr::singular,
                   BoolAttr::get(op.getContext(), growth == Growth::Singular));
   });
 }
 
 namespace {
-/// Follows two facts through the linear values of a sweep. Memory is one place.
+/// Follows three facts through the linear values of a sweep. Memory is one
+/// place.
 class GuardAnalysis {
 public:
   GuardAnalysis(func::FuncOp root, SymbolTable &symbols) : symbols(symbols) {
@@ -126,21 +137,21 @@ public:
   }
 
   llvm::SetVector<func::FuncOp> functions;
-  DenseSet<Value> infinite, discarded;
+  DenseSet<Value> infinite, discarded, vanished;
 
 private:
   size_t size() const {
-    return functions.size() + infinite.size() + discarded.size() + inMemory;
+    return functions.size() + infinite.size() + discarded.size() +
+           vanished.size() + inMemory;
   }
 
   void copy(ValueRange from, ValueRange to) {
     size_t count = std::min(from.size(), to.size());
     for (auto [source, target] :
          llvm::zip(from.take_back(count), to.take_back(count))) {
-      if (infinite.contains(source))
-        infinite.insert(target);
-      if (discarded.contains(source))
-        discarded.insert(target);
+      for (DenseSet<Value> *set : {&infinite, &discarded, &vanished})
+        if (set->contains(source))
+          set->insert(target);
     }
   }
 
@@ -180,13 +191,23 @@ private:
     if (isInfinite || (touchesMemory && inMemory))
       infinite.insert_range(op->getResults());
 
-    bool isDiscarded = true;
-    if (isa<arith::AddFOp>(op))
+    bool isDiscarded = true, hasVanished = false;
+    auto isEither = [&](Value value) {
+      return discarded.contains(value) || vanished.contains(value);
+    };
+    if (isa<arith::AddFOp>(op)) {
       isDiscarded = llvm::all_of(op->getOperands(), isIn(discarded));
-    else if (isa<ScaleOp, arith::NegFOp, arith::ExtFOp, arith::TruncFOp>(op))
+      hasVanished = llvm::all_of(op->getOperands(), isEither);
+    } else if (isa<ScaleOp, arith::NegFOp, arith::ExtFOp, arith::TruncFOp>(
+                   op)) {
       isDiscarded = singular || discarded.contains(op->getOperands().back());
+      hasVanished =
+          op->hasAttr(attr::vanishes) || isEither(op->getOperands().back());
+    }
     if (isDiscarded)
       discarded.insert_range(op->getResults());
+    if (hasVanished)
+      vanished.insert_range(op->getResults());
   }
 
   void visit(Operation *op) {
@@ -220,8 +241,14 @@ void ad::relaxZeroGuards(func::FuncOp sweep, bool isAdjoint,
       auto singular = op->getAttrOfType<BoolAttr>(attr::singular);
       if (!op->hasAttr(attr::linear) || analysis.infinite.contains(op))
         return;
-      if (singular ||
-          (isAdjoint && analysis.discarded.contains(op.getTangent())))
+      auto isFinite = op->getAttrOfType<BoolAttr>(attr::vanishes);
+      Value tangent = op.getTangent();
+      // Forwards, the overflow comes first, and the partial that it zeroes
+      // last.
+      if (singular || (!isAdjoint && isFinite) ||
+          (isAdjoint && (analysis.discarded.contains(tangent) ||
+                         (analysis.vanished.contains(tangent) &&
+                          !(isFinite && isFinite.getValue())))))
         setFlag(op, attr::finiteTangent);
       else
         op.setPlain(true);

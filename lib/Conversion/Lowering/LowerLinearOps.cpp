@@ -45,6 +45,8 @@ private:
   void copyAliasScopes(LLVM::AliasAnalysisOpInterface access) {
     access.setAliasScopes(op->getAttrOfType<ArrayAttr>("alias_scopes"));
     access.setNoAliasScopes(op->getAttrOfType<ArrayAttr>("noalias_scopes"));
+    cast<LLVM::AccessGroupOpInterface>(*access).setAccessGroups(
+        op->getAttrOfType<ArrayAttr>("access_groups"));
   }
 
   Emitter &b;
