@@ -35,12 +35,14 @@ static bool differsEachIteration(Value value, scf::ForOp loop) {
 }
 
 bool ad::isSum(BlockArgument carried) {
+  bool hasCounter = isa<scf::ForOp>(carried.getOwner()->getParentOp());
   Value value = carried;
   while (value.hasOneUse() && isa<arith::AddFOp>(*value.user_begin()))
     value = value.user_begin()->getResult(0);
   return value.hasOneUse() &&
          value.use_begin()->getOwner() == carried.getOwner()->getTerminator() &&
-         value.use_begin()->getOperandNumber() == carried.getArgNumber();
+         value.use_begin()->getOperandNumber() + hasCounter ==
+             carried.getArgNumber();
 }
 
 bool ad::areDisjoint(Operation *left, Operation *right) {

@@ -17,6 +17,9 @@ using namespace mlir::ad;
 
 /// The loops of the root whose iterations are looked into.
 constexpr size_t maxLoops = 64;
+/// On a multiply-add in a loop that will not vectorise. Apart, only the sum
+/// waits for the iteration before.
+constexpr StringLiteral unfusedMark = "ad.unfused";
 
 static bool isLoop(Operation *op) { return isa<scf::ForOp, scf::WhileOp>(op); }
 
@@ -218,6 +221,23 @@ static SmallVector<Operation *> findSum(Value carried, OpOperand &yielded) {
   return {};
 }
 
+static void relaxSums(scf::ForOp loop, const Precision &precision) {
+  SmallVector<Operation *> sums;
+  bool isSerial = false;
+  for (BlockArgument carried : loop.getRegionIterArgs()) {
+    SmallVector<Operation *> chain =
+        findSum(carried, *loop.getTiedLoopYieldedValue(carried));
+    if (!precision.isExact(carried))
+      llvm::append_range(sums, chain);
+    isSerial |= chain.empty() && isFloatLike(carried.getType());
+  }
+  for (Operation *sum : sums) {
+    setRounding(sum, Rounding::Reordered);
+    if (isSerial && isa<LLVM::FMulAddOp>(sum))
+      setFlag(sum, unfusedMark);
+  }
+}
+
 /// Only sums are reordered: elsewhere the order may be what keeps the digits.
 void PrimalFacts::relaxRounding() {
   Precision precision(effects, request.results);
@@ -225,15 +245,20 @@ void PrimalFacts::relaxRounding() {
     if (isTranscendental(op) && !precision.isExact(op->getResult(0)))
       setRounding(op, Rounding::Approximate);
     if (auto loop = dyn_cast<scf::ForOp>(op))
-      for (BlockArgument carried : loop.getRegionIterArgs())
-        if (!precision.isExact(carried))
-          for (Operation *sum :
-               findSum(carried, *loop.getTiedLoopYieldedValue(carried)))
-            setRounding(sum, Rounding::Reordered);
+      relaxSums(loop, precision);
   }
 }
 
 void ad::relaxPartials(func::FuncOp linearized) {
+  linearized.walk([](LLVM::FMulAddOp op) {
+    if (!op->hasAttr(unfusedMark))
+      return;
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    Value product = LLVM::FMulOp::create(b, op.getA(), op.getB());
+    op->replaceAllUsesWith(
+        LLVM::FAddOp::create(b, product, op.getC(), op.getFastmathFlags()));
+    op.erase();
+  });
   DenseSet<Operation *> partials;
   linearized.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
     if (!isSmooth(op) || !llvm::all_of(op->getUsers(), [&](Operation *user) {

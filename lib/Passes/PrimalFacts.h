@@ -36,7 +36,8 @@ private:
   DenseSet<int32_t> lasting;
 };
 
-/// Lets the math functions that only make partials be those of vectors.
+/// Finishes the relaxing of a function once it is linearized: the math
+/// functions that only make partials may be those of vectors, too.
 void relaxPartials(func::FuncOp linearized);
 
 } // namespace mlir::ad

@@ -72,6 +72,13 @@ public:
       for (auto [value, count] : llvm::zip(carried, form.ones))
         for (unsigned i = 0; i < count; ++i)
           sum = add(sum, value);
+      // LLVM would pack the values into one vector, and shuffle it at each
+      // step.
+      if (carried.size() > 1)
+        sum =
+            LLVM::CallIntrinsicOp::create(
+                b, sum.getType(), b.getStringAttr("llvm.arithmetic.fence"), sum)
+                .getResult(0);
       nextOf(argument).set(sum);
     }
   }

@@ -1,0 +1,148 @@
+"""Prints a C program of random loop nests, whose indices just meet or just miss each other.
+
+Reverse mode may fuse such loops, read their memory again or checkpoint them. Forward mode does none
+of that, and is the reference.
+
+    nests.py FIRST_SEED COUNT
+"""
+
+import random
+import sys
+
+DRIVER = r"""
+enum { SIZE = 96, PAD = 8 };
+typedef double Function(double *, double *, int, int);
+typedef double Derivative(double *, double *, double *, double *, int, int);
+static int failures;
+
+static double dot(const double *a, const double *b) {
+  double sum = 0;
+  for (int i = 0; i < 2 * SIZE; ++i)
+    sum += a[i] * b[i];
+  return sum;
+}
+
+/* The seeds times the tangents are the adjoints times the direction. */
+static void check(int seed, Function *f, Derivative *forward, Derivative *reverse, int hasValue) {
+  static const int sizes[][2] = {{5, 4}, {3, 6}, {1, 1}, {4, 0}, {0, 3}, {7, 2}};
+  for (int run = 0; run < 12; ++run) {
+    int n = sizes[run / 2][0], m = sizes[run / 2][1], y = PAD + (run % 2 ? run / 4 : SIZE);
+    double plain[2 * SIZE], memory[2][2 * SIZE], direction[2 * SIZE], seeds[2 * SIZE], shadows[2][2 * SIZE];
+    for (int i = 0; i < 2 * SIZE; ++i) {
+      plain[i] = memory[0][i] = memory[1][i] = drand48();
+      direction[i] = shadows[0][i] = drand48();
+      seeds[i] = shadows[1][i] = drand48();
+    }
+    double value = f(plain + PAD, plain + y, n, m);
+    double slope = forward(memory[0] + PAD, shadows[0] + PAD, memory[0] + y, shadows[0] + y, n, m);
+    double given = reverse(memory[1] + PAD, shadows[1] + PAD, memory[1] + y, shadows[1] + y, n, m);
+    double want = slope + dot(seeds, shadows[0]), got = dot(direction, shadows[1]);
+    if (!(fabs(got - want) <= 1e-10 * (1 + fabs(want))) || (hasValue && given != value) ||
+        memcmp(plain, memory[1], sizeof plain)) {
+      printf("seed %d, run %d: %.17g, expected %.17g\n", seed, run, got, want);
+      ++failures;
+      return;
+    }
+  }
+}
+"""
+
+
+class Nest:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.seed = seed
+        self.pick = self.random.choice
+        self.integer = self.pick(["int", "int", "long", "unsigned long"])
+        self.style = self.pick(["scratch", "scratch", "rows", "any"])
+        self.has_value = self.chance(0.5)
+
+    def chance(self, share):
+        return self.random.random() < share
+
+    def mostly(self, usual, *others):
+        return usual if self.chance(0.85) else self.pick(others)
+
+    def index(self, writes):
+        if self.style == "rows":
+            return self.mostly("(i + 1) * m + j" if writes else "i * m + j", "i * m + j", "i * m + j + 1", "j", "i + j")
+        if self.style == "scratch":
+            return self.mostly("j", "j + 1", "m - 1 - j", "0", "i", "j - 1")
+        return self.pick(["j", "i", "i + j", "i * m + j", "j * n + i", "m - j", "2 * j", "1"])
+
+    def read(self):
+        array = self.pick("aabx" if self.chance(0.9) else "y")
+        return f"{array}[{self.index(False)}]"
+
+    def loop(self, body):
+        if self.chance(0.15):
+            body = f"if ({self.pick(['m > 2', 'j != 1', 'i > 0', 'j < i', 'x[j] > 0.3'])}) {body}"
+        if self.chance(0.1):
+            return f"for (long j = (long)m - 1; j >= 0; --j) {body}"
+        lower, upper = self.mostly("0", "1", "i", "i + 1"), self.mostly("m", "m + 1", "n", "i", "2")
+        return f"for ({self.integer} j = {lower}; j < {upper}; j += {self.mostly(1, 1, 2)}) {body}"
+
+    def statement(self):
+        term = f"sin({self.read()} * {self.read()})"
+        if self.chance(0.35):
+            return self.loop(f"s += {term};")
+        target = self.mostly(self.pick("ab"), "a", "y")
+        return self.loop(f"{target}[{self.index(True)}] {self.pick(['=', '+='])} {term};")
+
+    def fill(self, array):
+        if self.chance(0.2):
+            return f"memcpy({array}, x + i, ({self.mostly('m', 'n', '2')}) * sizeof *x);"
+        if self.chance(0.15):
+            return f"{array}[0] = x[i]; for (int j = 1; j < m; ++j) {array}[j] = {array}[j - 1] * x[j];"
+        return self.loop(f"{array}[{self.mostly('j', 'm - 1 - j', 'j + 1')}] = x[i + j] * x[j];")
+
+    def outer(self):
+        body = ["ad_checkpoint(0);"] * self.chance(0.25)
+        body += [self.fill(array) for array in "ab" if self.style == "scratch" and self.chance(0.95)]
+        body += [self.statement() for _ in range(self.random.randint(1, 3))]
+        if self.chance(0.1):
+            body.append(self.pick(["s *= 0.9;", "if (s > 6) break;", "{ double *c = a; a = b; b = c; }"]))
+        return f"for ({self.integer} i = 0; i < n; ++i) {{\n    " + "\n    ".join(body) + "\n  }"
+
+    def program(self):
+        on_heap = self.chance(0.5)
+        lines = [
+            f"{self.integer} n = rows, m = columns;",
+            "double *p = malloc(8 * SIZE), *q = malloc(8 * SIZE);" if on_heap else "double p[SIZE], q[SIZE];",
+            "double s = 0, *a = p + PAD, *b = q + PAD;",
+            "for (int j = 0; j < SIZE; ++j) p[j] = x[j % 7], q[j] = x[j % 5] * x[0];",
+            *(self.outer() for _ in range(self.mostly(1, 2))),
+            self.pick(["", "", "", "y[0] = s;", "y[1] += s * x[2];", "s += a[1] * b[0];", "a[1] = 0; s += a[m];"]),
+            "free(p), free(q);" * on_heap,
+            f"return {self.mostly('s', 's * s', 's * x[1]', 's / (n + 1)')};",
+        ]
+        name, operands = f"f{self.seed}", "enzyme_dup, x, dx, enzyme_dup, y, dy, enzyme_const, n, enzyme_const, m"
+        parameters = "double *x, double *dx, double *y, double *dy, int n, int m"
+        reverse = (
+            f"return __enzyme_autodiff_value((void *){name}, enzyme_primal_return, {operands});"
+            if self.has_value
+            else f"__enzyme_autodiff((void *){name}, {operands}); return 0;"
+        )
+        return (
+            f"static double {name}(double *x, double *y, int rows, int columns) {{\n  " + "\n  ".join(lines) + "\n}\n"
+            f"static double {name}_forward({parameters}) {{ return __enzyme_fwddiff((void *){name}, {operands}); }}\n"
+            f"static double {name}_reverse({parameters}) {{ {reverse} }}\n"
+        )
+
+
+def main(first, count):
+    nests = [Nest(seed) for seed in range(first, first + count)]
+    for header in ["ad.h", "math.h", "stdio.h", "string.h"]:
+        print(f"#include <{header}>")
+    print("extern int enzyme_const, enzyme_dup, enzyme_primal_return;")
+    print("void __enzyme_autodiff(void *, ...);")
+    print("double __enzyme_autodiff_value(void *, ...), __enzyme_fwddiff(void *, ...);")
+    print(DRIVER, *(nest.program() for nest in nests), "int main(void) {", sep="\n")
+    for nest in nests:
+        name = f"f{nest.seed}"
+        print(f"  check({nest.seed}, {name}, {name}_forward, {name}_reverse, {int(nest.has_value)});")
+    print("  return failures != 0;\n}")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
