@@ -1,5 +1,4 @@
-// The attribute by which a split tape is made ready for another replay.
-// Internal.
+// The attributes by which a tape tidies shadows for a linear sweep. Internal.
 
 #ifndef AD_DIALECT_REPLAYATTRIBUTES_H
 #define AD_DIALECT_REPLAYATTRIBUTES_H
@@ -13,6 +12,12 @@ namespace mlir::ad::attr {
 /// On an `ad.tape.defer`: it only lists such a shadow and its size. On an
 /// `ad.tape.release`: it only zeroes the listed shadows.
 inline constexpr StringLiteral replayed = "ad.replayed";
+
+/// Unit. On an `ad.tape.defer`: it only notes the seeds in a block of the
+/// caller's shadow, before pointers replace them. On an `ad.tape.release`: it
+/// only puts them back where floats have come since. On a request: it needs
+/// that.
+inline constexpr StringLiteral displaced = "ad.displaced";
 
 } // namespace mlir::ad::attr
 

@@ -1,7 +1,9 @@
 // Asks each op of a request for its flow, and keeps the answers as edges.
 
 #include "Analysis/FlowGraph.h"
+#include "Analysis/IntegerOps.h"
 #include "Analysis/Messages.h"
+#include "Analysis/Tables.h"
 #include "Dialect/StageAttributes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -54,6 +56,23 @@ static int64_t constantSize(Value bytes) {
   if (bytes && matchPattern(bytes, m_ConstantInt(&size)))
     return static_cast<int64_t>(size.getLimitedValue(Offsets::limit));
   return Offsets::limit;
+}
+
+/// Whether a load is of an integer member of a record, and is used as a signed
+/// number. What the caller has left there is then no float.
+static bool isDeclaredCount(Value memory, Value result) {
+  auto member = memory.getDefiningOp<LLVM::GEPOp>();
+  auto record =
+      member ? dyn_cast<LLVM::LLVMStructType>(member.getElemType()) : nullptr;
+  if (!record || record.getBody().size() < 2 ||
+      member.getIndices().size() != 2 || !result.getType().isInteger() ||
+      record.getBody()[member.getRawConstantIndices()[1]] != result.getType())
+    return false;
+  auto counts = [](Operation *user) {
+    return cannotWrap(user) || isa<LLVM::SExtOp, LLVM::SIToFPOp>(user);
+  };
+  return llvm::any_of(result.getUsers(), counts) &&
+         llvm::none_of(result.getUsers(), llvm::IsaPred<LLVM::BitcastOp>);
 }
 
 namespace mlir::ad {
@@ -129,7 +148,7 @@ public:
   void foreign(Value result) override { point(result, foreignObject()); }
 
   void load(Value memory, Value result) override {
-    add(Edge::Load, memory, result);
+    add(Edge::Load, memory, result).size = isDeclaredCount(memory, result);
   }
   void store(Value value, Value memory) override {
     add(Edge::Store, value, memory);
@@ -450,6 +469,18 @@ void FlowGraph::addFunction(func::FuncOp function) {
   drain();
 }
 
+/// Whether what a load has found in memory from outside may be this function.
+static bool mayBeFunction(const Object &found, StringRef name) {
+  const Object *table = &found;
+  while (table->parent && table->isExternal())
+    table = table->parent;
+  auto held = table->origin == Origin::Global
+                  ? table->site->getAttrOfType<StringAttr>(heldFunctionsName)
+                  : nullptr;
+  return !held || name.contains('\n') ||
+         held.getValue().contains(("\n" + name + "\n").str());
+}
+
 bool FlowGraph::addPossibleCallees() {
   SmallVector<Block *> woken;
   for (Block *arm : dormantArms) {
@@ -461,7 +492,8 @@ bool FlowGraph::addPossibleCallees() {
     bool isFallback = arm != choice.thenBlock();
     auto leadsHere = [&](const Target &target) {
       if (target.object->origin != Origin::Function)
-        return target.object->isExternal();
+        return target.object->isExternal() &&
+               (isFallback || mayBeFunction(*target.object, name.getValue()));
       return isFallback ||
              SymbolTable::getSymbolName(target.object->site) == name.getAttr();
     };

@@ -5,9 +5,12 @@
 #include "Analysis/ActivityAnalysis.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::ad;
+
+constexpr uint64_t maxElements = 16;
 
 /// The type of a union names just one of its members, and may pad it.
 static bool looksLikeUnion(LLVM::LLVMStructType record) {
@@ -29,7 +32,12 @@ static void declare(FlowGraph &graph, const DataLayout &layout, Object &object,
     graph.slot(object, at, sizeOf(type)).cell.kinds |= kinds::of(type);
   } else if (auto array = dyn_cast<LLVM::LLVMArrayType>(type)) {
     Type element = array.getElementType();
-    if (array.getNumElements())
+    // One stride cannot describe an array in each record of an array.
+    if (!at.isExact() && array.getNumElements() <= maxElements)
+      for (int64_t i : llvm::seq(static_cast<int64_t>(array.getNumElements())))
+        declare(graph, layout, object,
+                at + Offsets::exactly(i * sizeOf(element)), element);
+    else if (array.getNumElements())
       declare(
           graph, layout, object,
           at + Offsets::elements(sizeOf(element),
@@ -70,7 +78,8 @@ void ad::declareMembers(FlowGraph &graph) {
     auto [object, start, widenings] = edge.from->targets.front();
     auto size =
         static_cast<int64_t>(layout.getTypeSize(record).getKnownMinValue());
-    if (isa<Value>(member.getIndices()[0]))
+    if (auto index = dyn_cast<Value>(member.getIndices()[0]);
+        index && !matchPattern(index, m_Zero()))
       start = start + Offsets::multiples(size);
     if (copied.contains(object) && (start.isExact() || start.stride >= size) &&
         done.insert({object, start.phase, start.stride, record}).second)

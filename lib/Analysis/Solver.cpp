@@ -180,7 +180,9 @@ private:
             (isNew(*edge.from) || isNew(other->cell)))
           passTargets(other->cell, value);
         bool surely = other == own || own->coincides(*other);
-        if (allowed & kinds::Floats)
+        // A load with a size is of a member that is known to be an integer.
+        if ((allowed & kinds::Floats) &&
+            !(edge.size && other->untyped && object->isExternal()))
           carry(other->cell, value, edge.op, surely && holdsActiveData(*other));
         if (surely && other->holdsPointerType && !kinds::of(value.type))
           set(value.integerAddress, value);

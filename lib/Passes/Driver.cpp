@@ -249,6 +249,8 @@ private:
       llvm::append_range(operands, request.seeds);
     ValueRange results = callWithCleanup(
         sweeps.primal, operands, [&] { TapeReleaseOp::create(b, tape); });
+    if (request.op->hasAttr(attr::displaced))
+      setFlag(TapeReleaseOp::create(b, tape), attr::displaced);
     for (auto [i, activity] : llvm::enumerate(request.results))
       if (needsPrimal(activity))
         outputs.push_back(results[i]);

@@ -7,6 +7,9 @@
 
 namespace mlir::ad {
 
+/// Unit, on a request whose derivative another request may differentiate.
+inline constexpr StringLiteral nestedMark = "ad.nested";
+
 /// The sweeps of a request once its tape is planned.
 struct PlannedSweeps {
   /// Takes the tape, the arguments and their shadows. Returns the results, then

@@ -332,19 +332,19 @@ namespace {
 struct Linearized {
   func::FuncOp derivative;
   ArrayAttr globalShadows, windows;
-  bool notesWidths, hasRing;
+  bool notesWidths, displacesSeeds, hasRing;
 };
 } // namespace
 
-static FailureOr<Linearized> linearize(const Request &request,
-                                       func::FuncOp root, SymbolTable &symbols,
-                                       bool isOutermost) {
+static FailureOr<Linearized>
+linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
+  bool isOutermost = !request.op->hasAttr(nestedMark);
   SmallVector<Activity> results = request.builtResults(root.getResultTypes());
   ActivityAnalysis analysis(root, request.arguments, results, symbols);
   if (reviseMessages(analysis))
-    return linearize(request, root, symbols, isOutermost);
+    return linearize(request, root, symbols);
   PrimalFacts facts(request, analysis, isOutermost);
-  Linearization whole{request, analysis, facts, symbols};
+  Linearization whole{request, analysis, facts, symbols, isOutermost};
   whole.declare(
       root,
       companionsFor(root.getArgumentTypes(), request.arguments, request.width),
@@ -370,26 +370,31 @@ static FailureOr<Linearized> linearize(const Request &request,
   return Linearized{whole.functions[root].derivative,
                     ArrayAttr::get(root.getContext(), shadows),
                     ArrayAttr::get(root.getContext(), whole.windows),
-                    whole.notesWidths, hasRing};
+                    whole.notesWidths,
+                    whole.displacesSeeds,
+                    hasRing};
 }
 
 LogicalResult ad::linearizeRequests(ModuleOp module) {
   SymbolTable symbols(module);
   DenseMap<Operation *, FailureOr<Linearized>> made;
   bool anyFailed = false;
-  bool isOutermost = Request::collect(module, {}, attr::specialized).empty();
+
   for (const Request &request :
        Request::collect(module, attr::specialized, attr::linearized)) {
     func::FuncOp root = request.function(attr::specialized, symbols);
     if (!root)
       return request.op->emitError("the specialized function is missing");
     if (!made.contains(root))
-      made[root] = linearize(request, root, symbols, isOutermost);
+      made[root] = linearize(request, root, symbols);
     if (failed(made[root])) {
       anyFailed = true;
       continue;
     }
-    auto [derivative, shadows, windows, notesWidths, hasRing] = *made[root];
+    auto [derivative, shadows, windows, notesWidths, displacesSeeds, hasRing] =
+        *made[root];
+    if (displacesSeeds)
+      setFlag(request.op, attr::displaced);
     if (notesWidths)
       setFlag(request.op, attr::tagged);
     request.op->setAttr(windowListName, windows);

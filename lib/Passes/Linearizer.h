@@ -16,6 +16,8 @@ struct Linearization {
   const ActivityAnalysis &analysis;
   const PrimalFacts &facts;
   SymbolTable &symbols;
+  /// No other request will differentiate this one's derivative.
+  bool isOutermost;
 
   struct Function {
     func::FuncOp derivative;
@@ -29,6 +31,8 @@ struct Linearization {
   SmallVector<Attribute> windows;
   /// Whether the reverse sweep needs the table of widths.
   bool notesWidths = false;
+  /// Whether pointers may replace seeds in the primal sweep.
+  bool displacesSeeds = false;
   /// Where a diagnostic has been given, since copies repeat it.
   DenseSet<Location> reported = DenseSet<Location>();
 
@@ -128,6 +132,7 @@ private:
   void storeLinear(Value tangent, Value memory, ValueRange indices, bool mixed);
   Value mirrorLoad(Value memory, ValueRange indices, Type type);
   void mirrorStore(Value value, Value memory, ValueRange indices);
+  void noteSeeds(Value memory, Value bytes);
   void mirrorMixedStore(Value value, Value memory);
   LogicalResult storeWord(Value value, Value memory, const Contents &contents);
   void describeAccess(Operation *access, Value memory, Type type);

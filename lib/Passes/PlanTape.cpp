@@ -125,14 +125,44 @@ private:
     return LLVM::LLVMPointerType::get(symbols.getOp()->getContext());
   }
 
+  /// The calls of a plan that are yet to be followed, last first: each with the
+  /// callees of the tangent and the adjoint sweep.
+  using Calls =
+      SmallVector<std::pair<func::CallOp, std::array<func::FuncOp, 2>>, 1>;
+
+  /// Walks the call graph depth first, without using the stack.
   FunctionPlan &discover(func::FuncOp primal, func::FuncOp tangent,
                          func::FuncOp adjoint) {
-    if (FunctionPlan *known = planOf.lookup(primal)) {
-      known->isRecursive |= !finished.contains(known);
-      return *known;
+    SmallVector<std::pair<FunctionPlan *, Calls>, 0> path;
+    auto enter = [&](func::FuncOp function,
+                     std::array<func::FuncOp, 2> linear) {
+      FunctionPlan *&plan = planOf[function];
+      if (plan) {
+        plan->isRecursive |= !finished.contains(plan);
+      } else {
+        plan = &plans.emplace_back(function, linear[0], linear[1]);
+        path.emplace_back(plan, survey(*plan));
+      }
+      return plan;
+    };
+    FunctionPlan *root = enter(primal, {tangent, adjoint});
+    while (!path.empty()) {
+      FunctionPlan *plan = path.back().first;
+      if (path.back().second.empty()) {
+        finished.insert(plan);
+        calleesFirst.push_back(plan);
+        path.pop_back();
+        continue;
+      }
+      auto [call, linear] = path.back().second.pop_back_val();
+      plan->callees[call] =
+          enter(symbols.lookup<func::FuncOp>(call.getCallee()), linear);
     }
-    FunctionPlan &plan = plans.emplace_back(primal, tangent, adjoint);
-    planOf[primal] = &plan;
+    return *root;
+  }
+
+  /// Finds the slots and scopes of a function.
+  Calls survey(FunctionPlan &plan) {
     // Per scope, the callees of the tangent and the adjoint sweep.
     std::map<int64_t, std::array<func::FuncOp, 2>> used;
     for (func::FuncOp linear : plan.linearSweeps()) {
@@ -140,13 +170,13 @@ private:
       linear.walk([&](Operation *op) {
         hasOpaqueCall |= isa<RuleCallOp>(op);
         if (int64_t scope = scopeOf(op)) {
-          func::FuncOp &callee = used[scope][linear == adjoint];
+          func::FuncOp &callee = used[scope][linear == plan.adjoint];
           if (auto call = dyn_cast<func::CallOp>(op))
             callee = symbols.lookup<func::FuncOp>(call.getCallee());
         }
       });
     }
-    primal.walk([&](Operation *op) {
+    plan.primal.walk([&](Operation *op) {
       if (auto write = dyn_cast<TapeWriteOp>(op)) {
         plan.slots[static_cast<int64_t>(write.getSlot())] = write.getValue();
         write.erase();
@@ -154,17 +184,11 @@ private:
         plan.scopes[scopeOf(op)] = op;
       }
     });
-    for (auto [scope, linear] : used)
-      if (auto call =
-              dyn_cast_or_null<func::CallOp>(plan.scopes.lookup(scope))) {
-        FunctionPlan &callee =
-            discover(symbols.lookup<func::FuncOp>(call.getCallee()), linear[0],
-                     linear[1]);
-        plan.callees[call] = &callee;
-      }
-    finished.insert(&plan);
-    calleesFirst.push_back(&plan);
-    return plan;
+    Calls calls;
+    for (auto [scope, linear] : llvm::reverse(used))
+      if (auto call = dyn_cast_or_null<func::CallOp>(plan.scopes.lookup(scope)))
+        calls.emplace_back(call, linear);
+    return calls;
   }
 
   /// Returns whether the function now wants more of its arguments.
@@ -365,7 +389,7 @@ private:
 };
 } // namespace
 
-static FailureOr<PlannedSweeps> plan(const Request &request, bool isOutermost,
+static FailureOr<PlannedSweeps> plan(const Request &request,
                                      bool tapeEverything, SymbolTable &symbols,
                                      Explainer *explainer) {
   func::FuncOp primal = request.function(attr::primalSweep, symbols);
@@ -376,6 +400,7 @@ static FailureOr<PlannedSweeps> plan(const Request &request, bool isOutermost,
   relaxZeroGuards(adjoint, true, symbols);
 
   bool isSplit = request.mode == Request::Mode::Split;
+  bool isOutermost = !request.op->hasAttr(nestedMark);
   SmallVector<int32_t> reloaded;
   auto planPart = [&](func::FuncOp first, func::FuncOp forwards,
                       func::FuncOp backwards) {
@@ -419,7 +444,7 @@ LogicalResult ad::planTapes(ModuleOp module, bool tapeEverything,
                             Explainer *explainer) {
   SymbolTable symbols(module);
   DenseMap<Operation *, PlannedSweeps> made;
-  bool isOutermost = Request::collect(module, {}, attr::specialized).empty();
+
   for (const Request &request : Request::collect(module, attr::adjointSweep)) {
     func::FuncOp primal = request.function(attr::primalSweep, symbols);
     func::FuncOp adjoint = request.function(attr::adjointSweep, symbols);
@@ -427,7 +452,7 @@ LogicalResult ad::planTapes(ModuleOp module, bool tapeEverything,
       return request.op->emitError("a sweep of this request is missing");
     if (!made.contains(primal)) {
       FailureOr<PlannedSweeps> sweeps =
-          plan(request, isOutermost, tapeEverything, symbols, explainer);
+          plan(request, tapeEverything, symbols, explainer);
       if (failed(sweeps))
         return failure();
       made[primal] = *sweeps;

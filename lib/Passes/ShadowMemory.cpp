@@ -2,6 +2,7 @@
 // mirrored into the shadow by the primal sweep. Where the same bytes hold both,
 // f64 words are told from addresses at run time, as `ad.load` describes.
 
+#include "Dialect/ReplayAttributes.h"
 #include "Linearizer.h"
 #include "Rules/MemRefUtils.h"
 #include "ShadowWindows.h"
@@ -182,11 +183,27 @@ void Linearizer::mirrorStore(Value value, Value memory, ValueRange indices) {
     LLVM::StoreOp::create(*this, value, shadow(memory), 1);
 }
 
+/// The split stage supplies the tape.
+void Linearizer::noteSeeds(Value memory, Value bytes) {
+  setFlag(TapeDeferOp::create(*this,
+                              LLVM::ZeroOp::create(*this, memory.getType()),
+                              shadow(memory), bytes, nullptr),
+          attr::displaced);
+  whole.displacesSeeds = true;
+}
+
 /// Stores the addresses among `value`'s words. Any other word only removes an
 /// address, since what else the shadow holds may be the caller's seed.
 void Linearizer::mirrorMixedStore(Value value, Value memory) {
   Type type = wordsOf(getI64Type(), analysis.getGraph().sizeOf(value.getType()),
                       isa<VectorType>(value.getType()));
+  Contents contents = analysis.contents(memory, value.getType());
+  bool mayDisplace = whole.request.mode != Request::Mode::Forward &&
+                     hasShadow(value) && contents.visible &&
+                     contents.surelyShared;
+  if (mayDisplace && whole.isOutermost)
+    noteSeeds(memory,
+              splat(*this, getI64Type(), analysis.getGraph().sizeOf(type)));
   Value words = castBits(*this, shadow(value), type);
   Value old = mirrorLoad(memory, {}, type);
   Value kept = arith::SelectOp::create(*this, isAddressLike(*this, old),
@@ -196,21 +213,19 @@ void Linearizer::mirrorMixedStore(Value value, Value memory) {
               {});
   if (!hasShadow(value) || isa<VectorType>(type))
     return;
-  if (whole.request.mode != Request::Mode::Forward) {
-    Contents contents = analysis.contents(memory, value.getType());
-    if (contents.visible && contents.surelyShared &&
-        analysis.mayReceiveFloat(memory, current)) {
-      Value isSeeded = arith::CmpIOp::create(*this, Predicate::ne, kept,
-                                             splat(*this, type, 0));
-      OpBuilder inside =
-          scf::IfOp::create(
-              *this, arith::AndIOp::create(*this, isSeeded, isAddress), true)
-              .getThenBodyBuilder();
-      FailOp::create(inside, getLoc(),
-                     "this pointer replaces a seed in the shadow of the "
-                     "caller's union, and a float may be stored there later; "
-                     "give the two separate fields");
-    }
+  // The note would hide a seed's own derivative.
+  if (mayDisplace && !whole.isOutermost &&
+      analysis.mayReceiveFloat(memory, current)) {
+    Value isSeeded = arith::CmpIOp::create(*this, Predicate::ne, kept,
+                                           splat(*this, type, 0));
+    OpBuilder inside =
+        scf::IfOp::create(
+            *this, arith::AndIOp::create(*this, isSeeded, isAddress), true)
+            .getThenBodyBuilder();
+    FailOp::create(inside, getLoc(),
+                   "this pointer replaces a seed in the shadow of the "
+                   "caller's union, and a float may be stored there later; "
+                   "give the two separate fields");
   }
   Value isPlain = arith::CmpIOp::create(*this, Predicate::eq, words,
                                         castBits(*this, primal(value), type));
@@ -461,6 +476,13 @@ void Linearizer::copyElements(Value target, Value from) {
   });
 }
 
+static bool hasMixedWords(const BlockLayout &layout) {
+  for (size_t kind = 2; kind < layout.fields.size(); kind += 3)
+    if (layout.fields[kind] == mixedWord && layout.fields[kind - 2] % 8 == 0)
+      return true;
+  return false;
+}
+
 /// Whether the primal sweep neither reads nor writes the block's adjoints.
 static bool holdsPlainFloats(const BlockLayout &layout) {
   constexpr int64_t narrowestFloat = 16;
@@ -504,6 +526,10 @@ LogicalResult Linearizer::copyMemory(Value target, Value from, Value bytes) {
     else if (verbatim)
       LLVM::MemsetOp::create(
           *this, to, arith::ConstantIntOp::create(*this, 0, 8), bytes, false);
+    if (layout->needsMirror && fromShadow && whole.isOutermost &&
+        hasMixedWords(*layout) &&
+        llvm::is_contained(analysis.shadowObjects(target), 0))
+      noteSeeds(target, bytes);
     if (layout->needsMirror) {
       auto mirror =
           MirrorOp::create(*this, to, fromShadow, bytes, layout->period,

@@ -4,6 +4,7 @@
 #include "Analysis/ActivityAnalysis.h"
 #include "Conversion/Expand.h"
 #include "Conversion/Structure.h"
+#include "Driver.h"
 #include "Parallel/Parallel.h"
 #include "Passes/Stages.h"
 #include "Rules/KnownFunctions.h"
@@ -14,6 +15,7 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Interfaces/DataLayoutInterfaces.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <deque>
 
@@ -112,6 +114,25 @@ public:
         llvm::for_each(summary.indirect, visit);
     }
     return false;
+  }
+
+  /// The functions that the derivatives of these requests may run.
+  llvm::SetVector<Operation *> reachedBy(ArrayRef<Request> requests) {
+    llvm::SetVector<Operation *> seen;
+    for (const Request &request : requests)
+      seen.insert(symbols.lookup(request.callee.getAttr()));
+    for (size_t i = 0; i < seen.size(); ++i) {
+      if (!seen[i])
+        continue;
+      for (StringRef name : {attr::body, attr::forwardRule, attr::augmentRule,
+                             attr::reverseRule})
+        if (auto other = seen[i]->getAttrOfType<FlatSymbolRefAttr>(name))
+          seen.insert(symbols.lookup(other.getAttr()));
+      const Summary &summary = summarize(seen[i]);
+      seen.insert_range(summary.direct);
+      seen.insert_range(summary.indirect);
+    }
+    return seen;
   }
 
 private:
@@ -414,8 +435,19 @@ LogicalResult ad::specializeRequests(ModuleOp module) {
            << "' leads to a request for its own derivative, so the nesting has "
               "no end; give each order of derivative a function of its own";
 
+  // Requests that share a derivative have to agree.
+  llvm::SetVector<Operation *> inner;
+  if (innermost.size() < pending.size())
+    inner = callees.reachedBy(pending);
+  llvm::StringSet<> nested;
+  for (const Request &request : innermost)
+    if (inner.contains(request.op->getParentOfType<FunctionOpInterface>()))
+      nested.insert(request.key());
+
   llvm::StringMap<func::FuncOp> roots;
   for (const Request &request : innermost) {
+    if (nested.contains(request.key()))
+      setFlag(request.op, nestedMark);
     func::FuncOp &root = roots[request.key()];
     if (!root) {
       FailureOr<func::FuncOp> made = Specializer(symbols, callees).run(request);

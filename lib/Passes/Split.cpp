@@ -289,6 +289,8 @@ private:
         deferFree(op, b);
     } else if (op->hasAttr(attr::ownedShadow)) {
       primals.map(op->getResult(0), allocateShadow(op, b));
+    } else if (op->hasAttr(attr::displaced)) {
+      b.clone(*op, primals)->setOperand(0, tape);
     } else {
       b.clone(*op, primals);
     }

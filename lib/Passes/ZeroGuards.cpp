@@ -131,8 +131,11 @@ public:
       discarded.insert_range(root.getArguments());
     for (size_t known = ~size_t{0}; known != size();) {
       known = size();
+      // Facts go down to the callees, and come back up.
       for (size_t i = 0; i < functions.size(); ++i)
         functions[i]->walk([&](Operation *op) { visit(op); });
+      for (size_t i = functions.size(); i-- > 1;)
+        functions[i - 1]->walk([&](Operation *op) { visit(op); });
     }
   }
 

@@ -36,6 +36,10 @@ GlobalValue *Copier::createDeclaration(GlobalValue *original,
                      ? GlobalValue::ExternalWeakLinkage
                      : GlobalValue::ExternalLinkage;
   if (auto *type = dyn_cast<FunctionType>(original->getValueType())) {
+    // A pass may have declared it for the copies, and it cannot be renamed.
+    if (Function *known = target.getFunction(original->getName());
+        known && known->isIntrinsic())
+      return known;
     Function *declaration = Function::Create(type, linkage, name, target);
     if (auto *function = dyn_cast<Function>(original)) {
       declaration->setAttributes(function->getAttributes());

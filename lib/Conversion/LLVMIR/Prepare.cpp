@@ -8,6 +8,7 @@
 #include "RustLibrary.h"
 #include "Simplify.h"
 
+#include "Analysis/Tables.h"
 #include "Rules/KnownFunctions.h"
 #include "Rules/RustFunctions.h"
 #include "llvm/ADT/StringExtras.h"
@@ -16,6 +17,7 @@
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
+#include "llvm/Support/SaveAndRestore.h"
 #include "llvm/Transforms/Utils/BuildLibCalls.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
@@ -37,7 +39,8 @@ private:
   Function *getBody(Function &original);
   Function *getCopy(Function &body);
   void applyAnnotations(Function &copy);
-  bool shouldInline(Function &caller, Function &callee);
+  bool shouldInline(Function &caller, unsigned callerSize, Function &callee);
+  void inlineCalls(Function &copy, ArrayRef<CallBase *> calls);
   bool resolveCalls(Function &copy, bool mayInline);
   void settle(Function &copy);
   void complete(Function &copy);
@@ -55,8 +58,6 @@ private:
   TargetLibraryInfoImpl libraryImpl;
   TargetLibraryInfo library;
   MapVector<Function *, Function *> copies;
-  /// The copies that must stay calls: inactive, recursive or unfinished.
-  SmallPtrSet<Function *, 8> opaque;
   /// The copies and declarations that go to MLIR.
   SetVector<GlobalValue *> live;
   SmallPtrSet<FunctionType *, 4> indirectTypes;
@@ -64,6 +65,13 @@ private:
   /// The functions in each copy that use more of the instruction set than a
   /// requester. They count only if the copy is not dead code.
   DenseMap<Function *, SetVector<Function *>> featureSources;
+  /// The sizes of the copies that may be inlined: those that are finished, and
+  /// neither inactive nor recursive.
+  DenseMap<Function *, unsigned> sizes;
+  /// The instructions that inlining may still add. Each copy brings some more.
+  size_t allowance = 100000;
+  /// The copies that are being made, each for a call in the one before.
+  unsigned depth = 0;
 };
 
 } // namespace
@@ -175,7 +183,9 @@ Function *Preparer::getCopy(Function &body) {
   result.facts[copy->getName()].strings.push_back(
       {attr::sourceName, copy->getSubprogram()->getName().str()});
 
-  opaque.insert(copy);
+  constexpr size_t allowancePerInstruction = 4;
+  allowance += allowancePerInstruction * copy->getInstructionCount();
+  SaveAndRestore deeper(depth, depth + 1);
   simplifier.begin(*copy);
   applyAnnotations(*copy);
   simplifier.promote(*copy);
@@ -193,25 +203,46 @@ Function *Preparer::getCopy(Function &body) {
   });
   if (program.annotations.lookup(&body).inactive)
     result.facts[copy->getName()].flags.push_back(attr::inactive);
-  else if (!isRecursive)
-    opaque.erase(copy);
+  else if (!isRecursive && isInlineViable(*copy).isSuccess())
+    sizes[copy] = copy->getInstructionCount();
   return copy;
 }
 
 /// Generous, because analysis and tape planning see more in inlined code.
-bool Preparer::shouldInline(Function &caller, Function &callee) {
+bool Preparer::shouldInline(Function &caller, unsigned callerSize,
+                            Function &callee) {
   constexpr unsigned tinyCallee = 40, maxCallee = 1500, maxCaller = 8000;
-  if (opaque.contains(&callee) || !isInlineViable(callee).isSuccess())
+  if (!sizes.contains(&callee) ||
+      (featureSources.contains(&callee) && !featureSources.contains(&caller)))
     return false;
-  if (featureSources.contains(&callee) && !featureSources.contains(&caller))
-    return false;
-  unsigned size = callee.getInstructionCount();
+  unsigned size = sizes.lookup(&callee);
   // Later stages take no variadic functions.
   if (size <= tinyCallee || callee.isVarArg())
     return true;
-  unsigned callerSize = caller.getInstructionCount();
-  return callerSize <= tinyCallee ||
-         (size <= maxCallee && size + callerSize <= maxCaller);
+  // A chain of calls would be copied anew into each of its links.
+  return size <= allowance &&
+         (callerSize <= tinyCallee ||
+          (size <= maxCallee && size + callerSize <= maxCaller));
+}
+
+void Preparer::inlineCalls(Function &copy, ArrayRef<CallBase *> calls) {
+  SmallVector<CallBase *> chosen;
+  unsigned size = copy.getInstructionCount();
+  for (CallBase *call : calls) {
+    Function *callee = call->getCalledFunction();
+    if (startsTeam(*call) || !shouldInline(copy, size, *callee))
+      continue;
+    chosen.push_back(call);
+    size += sizes.lookup(callee);
+    allowance -= std::min<size_t>(allowance, sizes.lookup(callee));
+    for (Function *source : featureSources.lookup(callee))
+      featureSources[&copy].insert(source);
+  }
+  // Each moves the rest of its block, which is short if the last goes first.
+  for (CallBase *call : reverse(chosen)) {
+    InlineFunctionInfo info;
+    (void)InlineFunction(*call, info);
+  }
 }
 
 /// A call through a declaration without a prototype has a type of its own.
@@ -226,6 +257,7 @@ static bool matchPrototype(CallBase &call, Function &callee) {
 /// Sends calls of originals to their copies. Calls on paths that cannot return
 /// are not differentiated, and stay with the originals.
 bool Preparer::resolveCalls(Function &copy, bool mayInline) {
+  constexpr unsigned maxDepth = 200;
   SmallVector<CallBase *> resolved;
   // Predicates get a round of their own, so that what they rule out is not
   // copied.
@@ -241,6 +273,9 @@ bool Preparer::resolveCalls(Function &copy, bool mayInline) {
     if (!original || !matchPrototype(*call, *original))
       continue;
     if (Function *body = getBody(*original)) {
+      // To spare the stack, `complete` goes on from here.
+      if (depth > maxDepth && !copies.contains(body))
+        continue;
       if (Function *packed = getPackedForm(program, *body))
         call = packArguments(*call, *getCopy(*packed));
       else
@@ -250,15 +285,8 @@ bool Preparer::resolveCalls(Function &copy, bool mayInline) {
       inferNonMandatoryLibFuncAttrs(*call->getCalledFunction(), library);
     }
   }
-  for (CallBase *call : resolved) {
-    InlineFunctionInfo info;
-    Function *callee = call->getCalledFunction();
-    if (!mayInline || startsTeam(*call) || !shouldInline(copy, *callee))
-      continue;
-    (void)InlineFunction(*call, info);
-    for (Function *source : featureSources.lookup(callee))
-      featureSources[&copy].insert(source);
-  }
+  if (mayInline)
+    inlineCalls(copy, resolved);
   return !resolved.empty();
 }
 
@@ -282,7 +310,7 @@ static void addSymbols(Value *value, SetVector<GlobalValue *> &symbols) {
 /// Finishes a copy that was not inlined away, and finds what it still needs.
 void Preparer::complete(Function &copy) {
   // The final form is not fit to be simplified again in a caller.
-  opaque.insert(&copy);
+  sizes.erase(&copy);
   simplifier.optimizeLoops(copy);
   if (resolveCalls(copy, /*mayInline=*/true)) {
     settle(copy);
@@ -327,20 +355,46 @@ void Preparer::addCallTargets(FunctionType *type) {
   }
 }
 
-static bool leadsToMutable(GlobalValue *symbol) {
+/// The symbols that constant memory leads to from `symbol`, and that one.
+static SetVector<GlobalValue *> followConstants(GlobalValue *symbol) {
   SetVector<GlobalValue *> reached;
   reached.insert(symbol);
-  for (unsigned next = 0; next < reached.size(); ++next) {
-    auto *variable = dyn_cast<GlobalVariable>(reached[next]);
-    // The C++ runtime's type information is not declared constant.
-    if (!variable || variable->getName().starts_with("_ZT"))
-      continue;
-    if (!variable->isConstant())
-      return true;
-    if (variable->hasInitializer())
+  for (unsigned next = 0; next < reached.size(); ++next)
+    if (auto *variable = dyn_cast<GlobalVariable>(reached[next]);
+        variable && variable->isConstant() && variable->hasInitializer())
       addSymbols(variable->getInitializer(), reached);
+  return reached;
+}
+
+/// The C++ runtime's type information is not declared constant.
+static bool isTypeInformation(GlobalValue *symbol) {
+  return symbol->getName().starts_with("_ZTI") ||
+         symbol->getName().starts_with("_ZTS") ||
+         symbol->getName().starts_with("_ZTVN10__cxxabiv1");
+}
+
+static bool leadsToMutable(GlobalValue *symbol) {
+  return any_of(followConstants(symbol), [](GlobalValue *each) {
+    auto *variable = dyn_cast<GlobalVariable>(each);
+    return variable && !variable->isConstant() &&
+           !variable->getName().starts_with("_ZT");
+  });
+}
+
+/// The names of all functions that a table leads to, if they can be known.
+static std::optional<std::string> listFunctions(GlobalVariable &table) {
+  std::string names = "\n";
+  for (GlobalValue *symbol : followConstants(&table)) {
+    auto *variable = dyn_cast<GlobalVariable>(symbol);
+    if (auto *function = dyn_cast_or_null<Function>(symbol->getAliaseeObject());
+        function && function->hasName())
+      names += (symbol->getName() + "\n" + function->getName() + "\n").str();
+    else if (!isTypeInformation(symbol) &&
+             !(variable && variable->isConstant() &&
+               variable->hasDefinitiveInitializer()))
+      return std::nullopt;
   }
-  return false;
+  return names;
 }
 
 void Preparer::describePointees(GlobalVariable &original,
@@ -386,6 +440,8 @@ void Preparer::describe(GlobalValue &declaration) {
   if (auto *variable = dyn_cast<GlobalVariable>(original)) {
     if (variable->hasLocalLinkage())
       facts.flags.push_back(attr::fileLocal);
+    if (std::optional<std::string> names = listFunctions(*variable))
+      facts.strings.push_back({mlir::ad::heldFunctionsName, *names});
     describePointees(*variable, declaration);
   } else if (auto *function = dyn_cast<Function>(original)) {
     if (function->hasFnAttribute(llvm::Attribute::ReturnsTwice))

@@ -34,6 +34,19 @@ void mlir::ad::hoistScopedAllocas(ModuleOp module) {
     if (function && alloca->getNumOperands() == 0 && isScopedByLoop(alloca))
       alloca->moveBefore(&function.front().front());
   });
+  // Its one block could not hold the branches that loops and tests will become.
+  module.walk([](memref::AllocaScopeOp scope) {
+    ImplicitLocOpBuilder b(scope.getLoc(), scope);
+    Value saved =
+        LLVM::StackSaveOp::create(b, b.getType<LLVM::LLVMPointerType>());
+    Block &body = scope.getBodyRegion().front();
+    scope->getBlock()->getOperations().splice(
+        scope->getIterator(), body.getOperations(), body.begin(),
+        std::prev(body.end()));
+    LLVM::StackRestoreOp::create(b, saved);
+    scope->replaceAllUsesWith(body.getTerminator()->getOperands());
+    scope.erase();
+  });
 }
 
 /// Whether the address may still be in use when its definition runs again, as

@@ -148,8 +148,12 @@ static LogicalResult lower(TapeRewindOp op, Runtime &runtime) {
 static LogicalResult lower(TapeReleaseOp op, Runtime &runtime) {
   Emitter b(op);
   Value tape = op.getTape();
-  if (op->hasAttr(attr::replayed)) {
-    LLVM::CallOp::create(b, runtime.getHelper("__ad_tape_clear"), tape);
+  if (op->hasAttr(attr::replayed) || op->hasAttr(attr::displaced)) {
+    LLVM::CallOp::create(b,
+                         runtime.getHelper(op->hasAttr(attr::replayed)
+                                               ? "__ad_tape_clear"
+                                               : "__ad_restore_seeds"),
+                         tape);
     return success();
   }
   auto release = [&] {
@@ -285,6 +289,12 @@ static FailureOr<LLVM::LLVMFuncOp> getAction(TapeDeferOp op, Runtime &runtime) {
 static LogicalResult lower(TapeDeferOp op, Runtime &runtime) {
   Emitter b(op);
   Value memory = op.getMemory();
+  if (op->hasAttr(attr::displaced) && op.getExtra().size() == 1 &&
+      memory.getType() == b.ptrType()) {
+    LLVM::CallOp::create(b, runtime.getHelper("__ad_note_seeds"),
+                         op->getOperands());
+    return success();
+  }
   if (!isa<LLVM::LLVMPointerType>(memory.getType())) {
     FailureOr<Type> type = getDescriptorType(op, memory.getType());
     if (failed(type))

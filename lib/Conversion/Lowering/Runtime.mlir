@@ -415,3 +415,86 @@ llvm.func linkonce_odr hidden @__ad_tape_clear(%tape: !ptr) attributes {no_unwin
 ^done:
   llvm.return
 }
+
+// The action of an entry that holds a seed and its place. Its body differs from
+// that of __ad_keep_shadow, so that no linker merges the two.
+llvm.func linkonce_odr hidden @__ad_keep_seed(%entry: !ptr) attributes {no_unwind} {
+  %zero = arith.constant 0 : i64
+  %seedAt = llvm.getelementptr %entry[3] : (!ptr) -> !ptr, i64
+  llvm.store %zero, %seedAt : i64, !ptr
+  llvm.return
+}
+
+// Makes such an entry for each word of a shadow that is neither zero nor an address.
+llvm.func linkonce_odr hidden @__ad_note_seeds(%tape: !ptr {llvm.nocapture}, %shadow: !ptr, %bytes: i64)
+    attributes {no_unwind} {
+  %zero = arith.constant 0 : i64
+  %c7 = arith.constant 7 : i64
+  %c8 = arith.constant 8 : i64
+  %c32 = arith.constant 32 : i64
+  %limit = arith.constant 0x1000000000000 : i64
+  %keep = llvm.mlir.addressof @__ad_keep_seed : !ptr
+  %cursorAt = llvm.getelementptr %tape[0, 1] : (!ptr) -> !ptr, !tape
+  %endAt = llvm.getelementptr %tape[0, 2] : (!ptr) -> !ptr, !tape
+  %deferredAt = llvm.getelementptr %tape[0, 4] : (!ptr) -> !ptr, !tape
+  %last = arith.subi %bytes, %c7 : i64
+  scf.for %offset = %zero to %last step %c8 : i64 {
+    %place = llvm.getelementptr %shadow[%offset] : (!ptr, i64) -> !ptr, i8
+    %word = llvm.load %place {alignment = 1 : i64} : !ptr -> i64
+    %isSeed = arith.cmpi uge, %word, %limit : i64
+    scf.if %isSeed {
+      %cursor = llvm.load %cursorAt : !ptr -> !ptr
+      %end = llvm.load %endAt : !ptr -> !ptr
+      %wanted = llvm.getelementptr %cursor[4] : (!ptr) -> !ptr, i64
+      %fits = llvm.icmp "ult" %wanted, %end : !ptr
+      %entry = scf.if %fits -> !ptr {
+        scf.yield %cursor : !ptr
+      } else {
+        %fresh = llvm.call @__ad_tape_grow(%tape, %c32) : (!ptr, i64) -> !ptr
+        scf.yield %fresh : !ptr
+      }
+      %older = llvm.load %deferredAt : !ptr -> !ptr
+      %actionAt = llvm.getelementptr %entry[1] : (!ptr) -> !ptr, i64
+      %placeAt = llvm.getelementptr %entry[2] : (!ptr) -> !ptr, i64
+      %seedAt = llvm.getelementptr %entry[3] : (!ptr) -> !ptr, i64
+      %after = llvm.getelementptr %entry[4] : (!ptr) -> !ptr, i64
+      llvm.store %older, %entry : !ptr, !ptr
+      llvm.store %keep, %actionAt : !ptr, !ptr
+      llvm.store %place, %placeAt : !ptr, !ptr
+      llvm.store %word, %seedAt : i64, !ptr
+      llvm.store %entry, %deferredAt : !ptr, !ptr
+      llvm.store %after, %cursorAt : !ptr, !ptr
+    }
+  }
+  llvm.return
+}
+
+// A place is zero if an address has come, and gone again.
+llvm.func linkonce_odr hidden @__ad_restore_seeds(%tape: !ptr {llvm.nocapture}) attributes {no_unwind} {
+  %null = llvm.mlir.zero : !ptr
+  %zero = arith.constant 0 : i64
+  %keep = llvm.mlir.addressof @__ad_keep_seed : !ptr
+  %deferredAt = llvm.getelementptr %tape[0, 4] : (!ptr) -> !ptr, !tape
+  cf.br ^next(%deferredAt : !ptr)
+^next(%link: !ptr):
+  %entry = llvm.load %link : !ptr -> !ptr
+  %more = llvm.icmp "ne" %entry, %null : !ptr
+  cf.cond_br %more, ^judge, ^done
+^judge:
+  %actionAt = llvm.getelementptr %entry[1] : (!ptr) -> !ptr, i64
+  %action = llvm.load %actionAt : !ptr -> !ptr
+  %isSeed = llvm.icmp "eq" %action, %keep : !ptr
+  cf.cond_br %isSeed, ^restore, ^next(%entry : !ptr)
+^restore:
+  %placeAt = llvm.getelementptr %entry[2] : (!ptr) -> !ptr, i64
+  %seedAt = llvm.getelementptr %entry[3] : (!ptr) -> !ptr, i64
+  %place = llvm.load %placeAt : !ptr -> !ptr
+  %seed = llvm.load %seedAt : !ptr -> i64
+  %word = llvm.load %place {alignment = 1 : i64} : !ptr -> i64
+  %isEmpty = arith.cmpi eq, %word, %zero : i64
+  %now = arith.select %isEmpty, %seed, %word : i64
+  llvm.store %now, %place {alignment = 1 : i64} : i64, !ptr
+  cf.br ^next(%entry : !ptr)
+^done:
+  llvm.return
+}

@@ -7,7 +7,8 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Transforms/DialectConversion.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Rewrite/PatternApplicator.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -52,14 +53,39 @@ static LogicalResult lowerFor(scf::ForOp loop, PatternRewriter &rewriter) {
   return success();
 }
 
+static bool isStructured(Operation *op) {
+  return isa<scf::ForallOp, scf::ForOp, scf::IfOp, scf::IndexSwitchOp,
+             scf::ParallelOp, scf::WhileOp, scf::ExecuteRegionOp>(op);
+}
+
+/// Each pattern moves the rest of its block to a new one. Upstream's drivers
+/// start with the first op, which takes quadratic time; this starts with the
+/// last.
 LogicalResult mlir::ad::lowerStructuredControlFlow(ModuleOp module) {
   MLIRContext *context = module.getContext();
   RewritePatternSet patterns(context);
   populateSCFToControlFlowConversionPatterns(patterns);
   patterns.add(lowerFor, /*benefit=*/10);
-  ConversionTarget target(*context);
-  target.addIllegalOp<scf::ForallOp, scf::ForOp, scf::IfOp, scf::IndexSwitchOp,
-                      scf::ParallelOp, scf::WhileOp, scf::ExecuteRegionOp>();
-  target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
-  return applyPartialConversion(module, target, std::move(patterns));
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  PatternApplicator applicator(frozen);
+  applicator.applyDefaultCostModel();
+  PatternRewriter rewriter(context);
+  // A parallel loop becomes other structured ops, which need another round.
+  for (bool mayRemain = true; std::exchange(mayRemain, false);) {
+    SmallVector<Operation *> ops;
+    module.walk<WalkOrder::PreOrder, ReverseIterator>([&](Operation *op) {
+      if (isStructured(op))
+        ops.push_back(op);
+      if (!isa<scf::ForallOp, scf::ParallelOp>(op))
+        return WalkResult::advance();
+      mayRemain = true;
+      return WalkResult::skip();
+    });
+    for (Operation *op : ops) {
+      rewriter.setInsertionPoint(op);
+      if (failed(applicator.matchAndRewrite(op, rewriter)))
+        return op->emitOpError("cannot be lowered to branches");
+    }
+  }
+  return success();
 }
