@@ -140,6 +140,11 @@ AD_INACTIVE T stop_gradient(T x) {
   return x;
 }
 
+/// In the body of a loop: reverse mode keeps about `bytes` bytes of snapshots
+/// for that loop and runs its iterations again, instead of taping them all.
+__attribute__((annotate("enzyme_function_like=ad_checkpoint"))) inline void
+checkpoint(std::size_t /*bytes*/) {}
+
 /// Gives f(x) and its gradient, which has the type of `x`.
 template <typename F, typename X>
 auto value_and_gradient(F &&f, const X &x) {

@@ -19,6 +19,7 @@ export autodiff, gradient, jacobian, make_zero
 export Forward, ForwardWithPrimal, Reverse, ReverseWithPrimal
 export Active, Const, Duplicated, DuplicatedNoNeed
 export DifferentiationError
+public checkpoint
 
 include("interpreter.jl")
 include("markers.jl")

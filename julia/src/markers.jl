@@ -22,6 +22,15 @@ It must not write to active floats, and its result is a constant.
 "`f(args...)` on numbers alone, with derivative zero. Its body is not looked at."
 @inline detached(f::F, args::Vararg{Any,N}) where {F,N} = like(Val(:__ad_julia_native), f, args...)
 
+"""
+    checkpoint(bytes)
+
+In the body of a loop: reverse mode keeps about `bytes` bytes of snapshots for that loop and runs
+its iterations again, instead of taping them all.
+"""
+@inline checkpoint(bytes::Integer) = (like(Val(:ad_checkpoint), hold, Int64(bytes)); nothing)
+@inline hold(bytes::Int64) = (Base.donotdelete(bytes); nothing)
+
 "`value`, with the derivative of `model`."
 @noinline Base.@constprop :none graft(value::T, model::T) where {T<:IEEEFloat} =
     (Base.donotdelete(model); value)

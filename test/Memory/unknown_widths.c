@@ -2,10 +2,13 @@
 // guess.
 // RUN: %clang -O2 -g -fpass-plugin=%plugin %s -o %t
 // RUN: not %t 2>&1 | FileCheck %s --check-prefix=SEEDS
+// RUN: %t union
+// RUN: %clang -O2 -g -fpass-plugin=%plugin -DNESTED %s -o %t
 // RUN: not %t union 2>&1 | FileCheck %s --check-prefix=UNION
 #include <string.h>
 
 double __enzyme_autodiff(void *, ...);
+double __enzyme_fwddiff(void *, ...);
 
 struct body {
   float position[4];
@@ -38,13 +41,25 @@ static double retype(double *x, volatile union cell *cell) {
   return 0;
 }
 
+static double slope(double x, union cell *cell, union cell *seed) {
+  double dx = 0;
+  __enzyme_autodiff((void *)retype, &x, &dx, cell, seed);
+  return dx;
+}
+
 int main(int argc, char **argv) {
   struct body body = {{1, 2, 3, 4}, argc}, dbody = {{1, 1, 1, 1}};
   float out[4], seeds[4] = {1, 1, 1, 1};
-  double x = 1, dx = 0;
+  double x = 1;
   union cell cell = {0}, seed = {1};
-  if (argc > 1)
-    __enzyme_autodiff((void *)retype, &x, &dx, &cell, &seed);
-  else
+  if (argc > 1) {
+#ifdef NESTED
+    union cell dcell = {0}, dseed = {0};
+    __enzyme_fwddiff((void *)slope, x, 1.0, &cell, &dcell, &seed, &dseed);
+#else
+    return slope(x, &cell, &seed) != 2;
+#endif
+  } else {
     __enzyme_autodiff((void *)report, &body, &dbody, out, seeds);
+  }
 }

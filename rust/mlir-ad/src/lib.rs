@@ -21,6 +21,7 @@
 
 #![warn(unsafe_op_in_unsafe_fn)]
 
+mod checkpoint;
 mod constant;
 mod gradient;
 mod probe;
@@ -28,6 +29,7 @@ mod request;
 mod shadow;
 mod staging;
 
+pub use checkpoint::checkpoint;
 pub use constant::{constant, stop_gradient};
 pub use gradient::{gradient, value_and_gradient, Float, Input};
 pub use mlir_ad_macros::{autodiff, autodiff_forward, autodiff_reverse, Shadow};
