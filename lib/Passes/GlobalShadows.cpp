@@ -155,17 +155,18 @@ LogicalResult Linearizer::retainShadows(Operation *last) {
       !allocation->hasAttr(attr::sizeOperand) ||
       (hasTape && allocation->hasAttr(attr::ownedShadow)))
     return success();
+  Value bytes = allocation->getOperand(getCount(allocation, attr::sizeOperand));
+  if (mapsWindow(allocation)) {
+    buildFreeOnClose(*this, windowList(), shadow(memory), bytes);
+    return success();
+  }
   auto type = LLVM::LLVMFunctionType::get(memory.getType(), {getI64Type()});
   FailureOr<FlatSymbolRefAttr> malloc = declare("malloc", type);
   if (failed(malloc))
     return failure();
   InsertionGuard guard(*this);
   setInsertionPoint(allocation);
-  Value block =
-      LLVM::CallOp::create(
-          *this, type, *malloc,
-          allocation->getOperand(getCount(allocation, attr::sizeOperand)))
-          .getResult();
+  Value block = LLVM::CallOp::create(*this, type, *malloc, bytes).getResult();
   buildFreeOnClose(*this, windowList(), block);
   allocation->replaceAllUsesWith(ValueRange(block));
   allocation->erase();

@@ -3,6 +3,7 @@
 #include "ShadowWindows.h"
 #include "Dialect/AD.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -23,6 +24,25 @@ llvm.func @madvise(!llvm.ptr, i64, i32) -> i32
 llvm.func @munmap(!llvm.ptr, i64) -> i32
 llvm.func @malloc(i64) -> !llvm.ptr
 llvm.func @free(!llvm.ptr)
+
+// An outer request knows these two as an allocator. Gives null if it fails.
+llvm.func internal @__ad_window_map(%bytes: i64) -> !llvm.ptr attributes {ad.like = "__ad_window_map"} {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %readWrite = llvm.mlir.constant(3 : i32) : i32
+  %privateAnonymousUnreserved = llvm.mlir.constant(0x4022 : i32) : i32
+  %noFile = llvm.mlir.constant(-1 : i32) : i32
+  %zero = llvm.mlir.constant(0 : i64) : i64
+  %window = llvm.call @mmap(%null, %bytes, %readWrite, %privateAnonymousUnreserved, %noFile, %zero)
+      : (!llvm.ptr, i64, i32, i32, i32, i64) -> !llvm.ptr
+  %made = llvm.icmp "sgt" %window, %null : !llvm.ptr
+  %result = llvm.select %made, %window, %null : i1, !llvm.ptr
+  llvm.return %result : !llvm.ptr
+}
+
+llvm.func internal @__ad_window_unmap(%window: !llvm.ptr, %bytes: i64) attributes {ad.like = "__ad_window_unmap"} {
+  %status = llvm.call @munmap(%window, %bytes) : (!llvm.ptr, i64) -> i32
+  llvm.return
+}
 
 func.func private @__ad_window_page() -> i64 {
   %narrow = llvm.call @getpagesize() : () -> i32
@@ -66,7 +86,7 @@ func.func private @__ad_window_find(%list: !llvm.ptr, %pointer: !llvm.ptr) -> !l
 }
 
 // Moves `start` over mapped pages, in steps that double and then halve.
-func.func private @__ad_window_edge(%start: i64, %down: i1) -> i64 {
+func.func private @__ad_window_edge(%start: i64, %down: i1) -> i64 attributes {ad.inactive} {
   %true = arith.constant true
   %ok = arith.constant 0 : i32
   %async = arith.constant 1 : i32
@@ -118,15 +138,9 @@ func.func private @__ad_window_open(%list: !llvm.ptr, %pointer: !llvm.ptr) -> i1
     %high = func.call @__ad_window_edge(%start, %false) : (i64, i1) -> i64
     %size = arith.subi %high, %low : i64
     %bytes = arith.addi %size, %page : i64
-    %readWrite = arith.constant 3 : i32
-    %privateAnonymousUnreserved = arith.constant 0x4022 : i32
-    %noFile = arith.constant -1 : i32
-    %zero = arith.constant 0 : i64
-    %window = llvm.call @mmap(%null, %bytes, %readWrite, %privateAnonymousUnreserved, %noFile, %zero)
-        : (!llvm.ptr, i64, i32, i32, i32, i64) -> !llvm.ptr
+    %window = llvm.call @__ad_window_map(%bytes) : (i64) -> !llvm.ptr
     llvm.store %errno, %errnoAt : i32, !llvm.ptr
-    %result = llvm.ptrtoint %window : !llvm.ptr to i64
-    %made = arith.cmpi sgt, %result, %zero : i64
+    %made = llvm.icmp "ne" %window, %null : !llvm.ptr
     scf.if %made {
       %older = llvm.load %list : !llvm.ptr -> !llvm.ptr
       %lowAt = llvm.getelementptr %window[1] : (!llvm.ptr) -> !llvm.ptr, i64
@@ -143,9 +157,9 @@ func.func private @__ad_window_open(%list: !llvm.ptr, %pointer: !llvm.ptr) -> i1
   return %opened : i1
 }
 
-// An entry with zero bounds owns a block of malloc instead.
-func.func private @__ad_window_keep(%list: !llvm.ptr, %block: !llvm.ptr) {
-  %bytes = arith.constant 32 : i64
+// An entry with zero bounds owns a block instead: of malloc, or of `mapped` bytes.
+func.func private @__ad_window_keep(%list: !llvm.ptr, %block: !llvm.ptr, %mapped: i64) {
+  %bytes = arith.constant 40 : i64
   %null = llvm.mlir.zero : !llvm.ptr
   %entry = llvm.call @malloc(%bytes) : (i64) -> !llvm.ptr
   %made = llvm.icmp "ne" %entry, %null : !llvm.ptr
@@ -159,6 +173,8 @@ func.func private @__ad_window_keep(%list: !llvm.ptr, %block: !llvm.ptr) {
     llvm.store %zero, %lowAt : i64, !llvm.ptr
     llvm.store %zero, %highAt : i64, !llvm.ptr
     llvm.store %block, %blockAt : !llvm.ptr, !llvm.ptr
+    %mappedAt = llvm.getelementptr %entry[4] : (!llvm.ptr) -> !llvm.ptr, i64
+    llvm.store %mapped, %mappedAt : i64, !llvm.ptr
     llvm.store %entry, %list : !llvm.ptr, !llvm.ptr
   }
   return
@@ -211,10 +227,17 @@ func.func private @__ad_window_close(%newest: !llvm.ptr) {
     scf.if %isBlock {
       %blockAt = llvm.getelementptr %window[3] : (!llvm.ptr) -> !llvm.ptr, i64
       %block = llvm.load %blockAt : !llvm.ptr -> !llvm.ptr
-      llvm.call @free(%block) : (!llvm.ptr) -> ()
+      %mappedAt = llvm.getelementptr %window[4] : (!llvm.ptr) -> !llvm.ptr, i64
+      %mapped = llvm.load %mappedAt : !llvm.ptr -> i64
+      %isHeap = arith.cmpi eq, %mapped, %zero : i64
+      scf.if %isHeap {
+        llvm.call @free(%block) : (!llvm.ptr) -> ()
+      } else {
+        llvm.call @__ad_window_unmap(%block, %mapped) : (!llvm.ptr, i64) -> ()
+      }
       llvm.call @free(%window) : (!llvm.ptr) -> ()
     } else {
-      %status = llvm.call @munmap(%window, %bytes) : (!llvm.ptr, i64) -> i32
+      llvm.call @__ad_window_unmap(%window, %bytes) : (!llvm.ptr, i64) -> ()
     }
     scf.yield %older : !llvm.ptr
   }
@@ -269,8 +292,15 @@ Value ad::buildIsInWindow(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list,
 }
 
 void ad::buildFreeOnClose(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list,
-                          Value block) {
-  callRuntime(b, "__ad_window_keep", {}, list, block);
+                          Value block, Value mapped) {
+  if (!mapped)
+    mapped = arith::ConstantIntOp::create(b, 0, 64);
+  callRuntime(b, "__ad_window_keep", {}, list, {block, mapped});
+}
+
+bool ad::mapsWindow(Operation *op) {
+  auto call = dyn_cast<LLVM::CallOp>(op);
+  return call && call.getCallee() == "__ad_window_map";
 }
 
 void ad::buildCloseWindows(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list) {

@@ -24,9 +24,13 @@ Value buildWindowShadow(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list,
 Value buildIsInWindow(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list,
                       Value pointer, Value shadow);
 
-/// Makes closing the windows free `block`, which came from malloc.
+/// Makes closing the windows free `block`, which came from malloc, or is
+/// the shadow of a window of `mapped` bytes.
 void buildFreeOnClose(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list,
-                      Value block);
+                      Value block, Value mapped = {});
+
+/// Whether `op` allocates a window, or the shadow of one.
+bool mapsWindow(Operation *op);
 
 void buildCloseWindows(ImplicitLocOpBuilder &b, FlatSymbolRefAttr list);
 

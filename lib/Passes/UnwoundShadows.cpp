@@ -107,18 +107,20 @@ static void addRuntime(SymbolTable &symbols) {
 bool ad::linkHeapShadows(ArrayRef<func::FuncOp> derivatives,
                          SymbolTable &symbols) {
   SmallVector<LLVM::CallOp> calls;
-  bool isThreaded = false;
+  bool isThreaded = false, isDeferred = false;
   for (func::FuncOp function : derivatives)
     function.walk([&](Operation *op) {
       isThreaded |= op->hasAttr(attr::parallel);
       auto owned = op->getAttrOfType<BoolAttr>(attr::freesShadow);
+      isDeferred |= owned && isa<TapeDeferOp>(op);
       if (auto call = dyn_cast<LLVM::CallOp>(op);
           call &&
           (op->hasAttr(attr::ownedShadow) || (owned && owned.getValue())))
         calls.push_back(call);
     });
   // The ring is one thread's, and a region's threads cannot throw out of it.
-  if (calls.empty() || isThreaded)
+  // The tape of an inner request frees through the primal's allocator.
+  if (calls.empty() || isThreaded || isDeferred)
     return false;
   addRuntime(symbols);
   for (LLVM::CallOp call : calls) {

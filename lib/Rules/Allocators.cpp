@@ -124,6 +124,20 @@ static LogicalResult linearizeUsableSize(RuleBuilder &b, Operation *call) {
   return success();
 }
 
+/// A shadow window is large and mostly untouched, so its shadow is mapped too.
+static LogicalResult linearizeWindow(RuleBuilder &b, Operation *call) {
+  Value memory = call->getResult(0);
+  if (!b.hasShadow(memory))
+    return success();
+  Value bytes = unlessNull(b, memory, b.primal(call->getOperand(0)));
+  Operation *shadow = repeatOnShadows(b, call);
+  shadow->setOperand(0, bytes);
+  setCount(shadow, attr::sizeOperand, 0);
+  checkAllocated(b, shadow->getResult(0), bytes);
+  b.setShadow(memory, shadow->getResult(0));
+  return b.beginLifetime(memory, bytes);
+}
+
 /// `signature` has a letter for the result and each leading operand: p for a
 /// pointer, i for an integer and v for none.
 static bool fits(Operation *call, StringRef signature) {
@@ -164,11 +178,15 @@ std::optional<KnownFunction> ad::lookupAllocator(StringRef name,
                          },
                          linearizeUsableSize};
 
+  if (name == "__ad_window_map" && fits(call, "pi"))
+    return KnownFunction{describeAllocation, linearizeWindow};
+
   bool isDelete =
       (name.starts_with("_ZdlPv") || name.starts_with("_ZdaPv")) &&
       llvm::is_contained({"", "m", "St11align_val_t", "mSt11align_val_t"},
                          name.substr(6));
-  if ((isDelete || name == "free") && fits(call, "vp"))
+  if ((isDelete || name == "free" || name == "__ad_window_unmap") &&
+      fits(call, "vp"))
     return KnownFunction{[](FlowBuilder &flow, Operation *call) {
                            flow.free(call->getOperand(0));
                          },

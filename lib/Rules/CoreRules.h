@@ -33,6 +33,9 @@ LogicalResult linearizeView(RuleBuilder &b, Operation *op);
 /// Frees the shadow of `memory` as `op` frees `memory`.
 void freeShadow(RuleBuilder &b, Operation *op, Value memory);
 
+/// Stops the program if the allocation of `shadow` has failed.
+void checkAllocated(RuleBuilder &b, Value shadow, Value bytes);
+
 /// Marks `allocation` as the shadow of `memory`, and zeroes its `bytes` bytes.
 void adoptShadow(RuleBuilder &b, Value memory, Operation *allocation,
                  unsigned sizeOperand, uint64_t alignment);

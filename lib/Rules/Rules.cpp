@@ -97,26 +97,28 @@ Value ad::asBytes(RuleBuilder &b, Value size) {
   return b.createOrFold<arith::ExtUIOp>(b.getI64Type(), size);
 }
 
+void ad::checkAllocated(RuleBuilder &b, Value shadow, Value bytes) {
+  Value isNull =
+      LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, shadow,
+                           LLVM::ZeroOp::create(b, shadow.getType()));
+  Value isNeeded =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::ne, bytes,
+                            createZero(b, b.getLoc(), bytes.getType()));
+  OpBuilder inside =
+      scf::IfOp::create(b, arith::AndIOp::create(b, isNull, isNeeded), true)
+          .getThenBodyBuilder();
+  FailOp::create(inside, b.getLoc(),
+                 "out of memory for the shadow of this allocation");
+}
+
 void ad::adoptShadow(RuleBuilder &b, Value memory, Operation *allocation,
                      unsigned sizeOperand, uint64_t alignment) {
   if (b.ownsShadow(memory))
     setCount(allocation, attr::ownedShadow, std::max<uint64_t>(alignment, 8));
   setCount(allocation, attr::sizeOperand, sizeOperand);
-  if (isa<LLVM::CallOp>(allocation)) {
-    Value shadow = allocation->getResult(0),
-          bytes = allocation->getOperand(sizeOperand);
-    Value isNull =
-        LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, shadow,
-                             LLVM::ZeroOp::create(b, shadow.getType()));
-    Value isNeeded =
-        arith::CmpIOp::create(b, arith::CmpIPredicate::ne, bytes,
-                              createZero(b, b.getLoc(), bytes.getType()));
-    OpBuilder inside =
-        scf::IfOp::create(b, arith::AndIOp::create(b, isNull, isNeeded), true)
-            .getThenBodyBuilder();
-    FailOp::create(inside, b.getLoc(),
-                   "out of memory for the shadow of this allocation");
-  }
+  if (isa<LLVM::CallOp>(allocation))
+    checkAllocated(b, allocation->getResult(0),
+                   allocation->getOperand(sizeOperand));
   LLVM::MemsetOp::create(b, allocation->getResult(0),
                          arith::ConstantIntOp::create(b, 0, 8),
                          allocation->getOperand(sizeOperand), false);

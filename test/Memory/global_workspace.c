@@ -38,6 +38,25 @@ static double energy(double x, int n) {
   return solver->stage[0] * x + alias[1];
 }
 
+static double staged(double x) {
+  solver->stage[1] = sin(x);
+  solver->stage[2] = x * alias[0];
+  return alias[1] * solver->stage[1];
+}
+
+static double forward(double x) {
+  return __enzyme_fwddiff((void *)staged, x, 1.0);
+}
+static double reverse(double x) { return __enzyme_autodiff((void *)staged, x); }
+
+static void check_second_order(double x) {
+  double want = (2 * sin(2 * x)) + (2 * x * cos(2 * x));
+  CHECK_CLOSE(__enzyme_fwddiff((void *)forward, x, 1.0), want, 1e-13);
+  CHECK_CLOSE(__enzyme_fwddiff((void *)reverse, x, 1.0), want, 1e-13);
+  CHECK_CLOSE(__enzyme_autodiff((void *)forward, x), want, 1e-13);
+  CHECK_CLOSE(__enzyme_autodiff((void *)reverse, x), want, 1e-13);
+}
+
 int main(void) {
   setup(opaque_int(3));
   const int sizes[] = {5, 4, 100000, 6};
@@ -56,5 +75,6 @@ int main(void) {
           __enzyme_reverse((void *)energy, enzyme_nofree, x, n, 1.0, run.tape),
           want, 1e-7);
     __enzyme_free_caches(run.tape);
+    check_second_order(x + trial);
   }
 }
