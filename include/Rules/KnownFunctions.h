@@ -22,6 +22,9 @@ struct KnownFunction {
   std::function<LogicalResult(RuleBuilder &, Operation *call)> keep = nullptr;
   /// It has no effect that the program can see, so a call may be repeated.
   bool isQuiet = false;
+  /// It may write constants to all that its operands lead to, although
+  /// `describe` does not say so.
+  bool writesUnseen = false;
 };
 
 /// The rule of the function or intrinsic called `name`, if there is one and the

@@ -54,6 +54,17 @@ static bool onlyReads(Operation *op, SymbolTable &symbols) {
   return effects && reads(effects.getArgMem()) && reads(effects.getOther());
 }
 
+static Operation *calleeOf(Operation *op, SymbolTable &symbols) {
+  auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee");
+  return name ? symbols.lookup(name.getAttr()) : nullptr;
+}
+
+static bool writesUnseen(Operation *call, SymbolTable &symbols) {
+  Operation *callee = calleeOf(call, symbols);
+  return callee &&
+         lookupKnownCallee(callee, call).value_or(KnownFunction()).writesUnseen;
+}
+
 Effects::Effects(const ActivityAnalysis &analysis, ArrayRef<Activity> arguments)
     : analysis(analysis), graph(analysis.getGraph()),
       byObject(graph.objects.size() + 1), byPointee(graph.objects.size() + 1) {
@@ -118,7 +129,9 @@ void Effects::collect() {
       for (Value operand : op->getOperands())
         if (const Cell *cell = graph.find(operand);
             cell && !cell->targets.empty())
-          byOp[op].push_back({Effect::Inspect, op, cell});
+          byOp[op].push_back({writesUnseen(op, graph.symbols) ? Effect::Change
+                                                              : Effect::Inspect,
+                              op, cell});
 }
 
 /// The caller's other memory may be the same, so no read of any may follow.
@@ -173,11 +186,6 @@ ArrayRef<Effect> Effects::of(Operation *op) const {
 bool Effects::writesAnywhere(Operation *op) const {
   return graph.customCalls.contains(op) ||
          (graph.opaqueOps.contains(op) && !onlyReads(op, graph.symbols));
-}
-
-static Operation *calleeOf(Operation *op, SymbolTable &symbols) {
-  auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee");
-  return name ? symbols.lookup(name.getAttr()) : nullptr;
 }
 
 bool Effects::isLibraryCall(Operation *op) const {

@@ -248,8 +248,10 @@ std::optional<KnownFunction> ad::lookupJuliaFunction(StringRef name,
                          linearizeGraft, nullptr, /*isQuiet=*/true};
   if (name == julia::typeTag || name == julia::inert)
     return KnownFunction{noFlow, noRule, nullptr, /*isQuiet=*/true};
-  if (name == julia::native || name.starts_with(julia::constant) ||
-      isHarmless(name))
+  if (name == julia::native)
+    return KnownFunction{describeForeignResult, noRule, nullptr,
+                         /*isQuiet=*/false, /*writesUnseen=*/true};
+  if (name.starts_with(julia::constant) || isHarmless(name))
     return KnownFunction{describeForeignResult, noRule};
   return std::nullopt;
 }

@@ -173,6 +173,10 @@ program("complex", 0.8 - 0.45im, [1.0 + 0.0im, 0.3 + 2.0im]; forward = true) do 
     return abs2(w) + angle(w) + real(v' * v) + norm(v)
 end
 
+program("results_by_pointer", [1.0 + 0.0im, 0.3 + 2.0im]) do v
+    return sum(z -> real(exp(z)), v)
+end
+
 program("float32", Float32.(X), 0.5f0; step = 1e-2, tolerance = 1e-2, forward = true) do x, s
     return sum(tanh.(x .* s)) + exp(s) + x[1]^s + norm(x) + dot(x, x) + sum(sort(x) .* (1:4)) + sum(range(s, 2s; length = 3))
 end
