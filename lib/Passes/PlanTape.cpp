@@ -97,7 +97,7 @@ public:
       eraseDeadOps(plan.primal);
       addAliasFacts(plan.primal, false);
       if (!tapeEverything) {
-        shortenChains(plan.adjoint);
+        shortenChains(plan.adjoint, isOutermost);
         if (isOutermost)
           hoistShadowChecks(plan.adjoint);
         versionInnerLoops(plan.adjoint, isOutermost);

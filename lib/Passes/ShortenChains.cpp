@@ -55,12 +55,19 @@ public:
   explicit Recurrence(scf::ForOp loop)
       : loop(loop), b(loop.getLoc(), loop.getBody()->getTerminator()) {}
 
-  void run() {
+  /// Whether the loop carries few values that are more than sums, and is short.
+  bool isSmall() {
+    carried.clear();
     for (BlockArgument argument : loop.getRegionIterArgs())
       if (isa<FloatType>(argument.getType()) && !isSum(argument) &&
           nextOf(argument).get() != argument)
         carried.push_back(argument);
-    if (carried.empty() || carried.size() > maxRecurrences || !isWorthwhile())
+    return !carried.empty() && carried.size() <= maxRecurrences &&
+           llvm::hasNItemsOrLess(*loop.getBody(), maxBodyOps);
+  }
+
+  void run() {
+    if (!isSmall() || !isWorthwhile())
       return;
     for (BlockArgument argument : carried) {
       const Form &form = formOf(nextOf(argument).get());
@@ -105,8 +112,7 @@ private:
   }
 
   bool isWorthwhile() {
-    if (!llvm::hasNItemsOrLess(*loop.getBody(), maxBodyOps))
-      return false;
+
     for (Value value : carried)
       depths[value] = 1;
     for (Operation &op : loop.getBody()->without_terminator()) {
@@ -195,10 +201,58 @@ private:
 };
 } // namespace
 
-void ad::shortenChains(func::FuncOp sweep) {
+/// Whether the loop tests products for zero, and can be run a second time.
+static bool isGuardedAndPure(scf::ForOp loop) {
+  bool isGuarded = false;
+  WalkResult walk = loop.getBody()->walk([&](Operation *op) {
+    if (auto scale = dyn_cast<ScaleOp>(op))
+      isGuarded |= op->hasAttr(attr::linear) && !scale.getPlain();
+    return isa<scf::IfOp>(op) || (!op->getNumRegions() &&
+                                  (isMemoryEffectFree(op) ||
+                                   hasSingleEffect<MemoryEffects::Read>(op)))
+               ? WalkResult::advance()
+               : WalkResult::interrupt();
+  });
+  return isGuarded && !walk.wasInterrupted() &&
+         llvm::all_of(loop.getResultTypes(), [](Type type) {
+           return isa<FloatType, IntegerType, IndexType, LLVM::LLVMPointerType>(
+               type);
+         });
+}
+
+/// A test for zero would lie on the chain. It only matters where the product is
+/// NaN without it, so a copy without tests runs first, and the loop itself only
+/// if that gives a NaN.
+static scf::ForOp tryUnguarded(scf::ForOp loop) {
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  auto copy = cast<scf::ForOp>(b.clone(*loop));
+  copy.walk([](ScaleOp op) {
+    if (op->hasAttr(attr::linear))
+      op.setPlain(true);
+  });
+  Value isSpoilt = arith::ConstantIntOp::create(b, 0, 1);
+  for (Value result : copy.getResults())
+    if (isa<FloatType>(result.getType()))
+      isSpoilt = b.createOrFold<arith::OrIOp>(
+          isSpoilt,
+          arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, result, result));
+  auto choice = scf::IfOp::create(b, loop.getResultTypes(), isSpoilt, true);
+  loop->replaceAllUsesWith(choice);
+  loop->moveBefore(choice.thenBlock(), choice.thenBlock()->end());
+  b.setInsertionPointToEnd(choice.thenBlock());
+  scf::YieldOp::create(b, loop.getResults());
+  b.setInsertionPointToEnd(choice.elseBlock());
+  scf::YieldOp::create(b, copy.getResults());
+  return copy;
+}
+
+void ad::shortenChains(func::FuncOp sweep, bool isOutermost) {
   sweep.walk(shareReciprocals);
-  sweep.walk([](scf::ForOp loop) {
-    if (!loop->hasAttr(attr::parallel))
-      Recurrence(loop).run();
+  sweep.walk([&](scf::ForOp loop) {
+    if (loop->hasAttr(attr::parallel))
+      return;
+    if (isOutermost && Recurrence(loop).isSmall() && isGuardedAndPure(loop))
+      loop = tryUnguarded(loop);
+    Recurrence(loop).run();
   });
 }

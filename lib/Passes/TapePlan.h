@@ -106,7 +106,7 @@ void hoistShadowChecks(func::FuncOp sweep);
 
 /// Shortens the critical path of a planned linear sweep: divisions share a
 /// reciprocal, and the carried values of a loop take one step per iteration.
-void shortenChains(func::FuncOp sweep);
+void shortenChains(func::FuncOp sweep, bool isOutermost);
 
 /// Whether two linear accesses are known to be of different shadows.
 bool areDisjoint(Operation *left, Operation *right);
