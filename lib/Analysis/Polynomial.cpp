@@ -21,7 +21,9 @@ Polynomial::Polynomial(int64_t constant) { add({}, DynamicAPInt(constant)); }
 Polynomial::Polynomial(Symbol symbol) { add({symbol}, DynamicAPInt(1)); }
 
 void Polynomial::add(const Monomial &monomial, const DynamicAPInt &factor) {
-  if ((terms[monomial] += factor) == 0)
+  DynamicAPInt &term = terms[monomial];
+  term += factor;
+  if (term == 0)
     terms.erase(monomial);
 }
 

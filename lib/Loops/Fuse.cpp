@@ -259,7 +259,8 @@ private:
          late = late->getParentOp(), place = place->getParentOp())
       for (Operation *op = late->getPrevNode(); op; op = op->getPrevNode()) {
         Footprint own(op, planner.symbols);
-        if ((passed += own.size) > maxPassedOps || leavesScratch(op, own))
+        passed += own.size;
+        if (passed > maxPassedOps || leavesScratch(op, own))
           return false;
         if (own.commutesWith(moved) &&
             llvm::none_of(op->getResults(),

@@ -1,5 +1,6 @@
 mlir_ad_sources(
   AliasFacts.cpp
+  Callees.cpp
   CustomRules.cpp
   Driver.cpp
   ExpandAutodiff.cpp

@@ -2,6 +2,7 @@
 // A copy per call site is what makes the analysis tell call sites apart.
 
 #include "Analysis/ActivityAnalysis.h"
+#include "Callees.h"
 #include "Conversion/Expand.h"
 #include "Conversion/Structure.h"
 #include "Driver.h"
@@ -26,21 +27,6 @@ using namespace mlir::ad;
 /// have, before call sites start to share.
 constexpr size_t copyAllowance = 20000;
 
-static FlatSymbolRefAttr directCallee(Operation *op) {
-  if (auto call = dyn_cast<func::CallOp>(op))
-    return call.getCalleeAttr();
-  if (auto call = dyn_cast<LLVM::CallOp>(op))
-    return call.getCalleeAttr();
-  if (auto call = dyn_cast<LLVM::InvokeOp>(op))
-    return call.getCalleeAttr();
-  return {};
-}
-
-static bool isIndirectCall(Operation *op) {
-  return isa<func::CallIndirectOp, LLVM::CallOp, LLVM::InvokeOp>(op) &&
-         !directCallee(op);
-}
-
 /// Whether the call is how a front end spells `ad.checkpoint`.
 static bool isCheckpointCall(Operation *call, Operation *callee) {
   auto like = callee ? callee->getAttrOfType<StringAttr>(attr::like) : nullptr;
@@ -50,117 +36,6 @@ static bool isCheckpointCall(Operation *call, Operation *callee) {
 }
 
 namespace {
-/// Who may call whom, in the module as the stage finds it.
-class Callees {
-public:
-  Callees(ModuleOp module, SymbolTable &symbols) : symbols(symbols) {
-    auto taken = [&](Operation *symbol) {
-      if (auto function = dyn_cast_or_null<FunctionOpInterface>(symbol))
-        addressTaken.insert(function);
-    };
-    module.walk([&](Operation *op) {
-      if (auto address = dyn_cast<LLVM::AddressOfOp>(op))
-        taken(symbols.lookup(address.getGlobalName()));
-      else if (auto address = dyn_cast<func::ConstantOp>(op))
-        taken(symbols.lookup(address.getValue()));
-      else if (op->hasAttr(attr::addressTaken))
-        taken(op);
-    });
-  }
-
-  /// The function whose body is differentiated for `symbol`, if any.
-  FunctionOpInterface body(Operation *symbol) const {
-    if (!symbol)
-      return {};
-    for (StringRef rule : {attr::like, attr::forwardRule, attr::reverseRule})
-      if (symbol->hasAttr(rule))
-        return {};
-    if (auto copy = symbol->getAttrOfType<FlatSymbolRefAttr>(attr::body))
-      symbol = symbols.lookup(copy.getAttr());
-    if (!isa_and_nonnull<func::FuncOp, LLVM::LLVMFuncOp>(symbol))
-      return {};
-    auto function = cast<FunctionOpInterface>(symbol);
-    auto native = dyn_cast<LLVM::LLVMFuncOp>(symbol);
-    return function.isExternal() || (native && native.isVarArg()) ? nullptr
-                                                                  : function;
-  }
-
-  SmallVector<FunctionOpInterface> candidates(Operation *call) const {
-    ValueRange operands = cast<CallOpInterface>(call).getArgOperands();
-    return llvm::filter_to_vector(
-        addressTaken.getArrayRef(), [&](FunctionOpInterface each) {
-          auto native = dyn_cast<LLVM::LLVMFuncOp>(*each);
-          return isa<func::CallIndirectOp>(call) != static_cast<bool>(native) &&
-                 !(native && native.isVarArg()) &&
-                 llvm::equal(each.getArgumentTypes(), operands.getTypes()) &&
-                 llvm::equal(each.getResultTypes(), call->getResultTypes());
-        });
-  }
-
-  /// Whether a call of `symbol` may run a request that is not yet resolved.
-  bool reachesRequest(Operation *symbol, bool indirectly) {
-    llvm::SetVector<FunctionOpInterface> seen;
-    auto visit = [&](Operation *callee) {
-      if (FunctionOpInterface function = body(callee))
-        seen.insert(function);
-    };
-    visit(symbol);
-    for (size_t i = 0; i < seen.size(); ++i) {
-      const Summary &summary = summarize(seen[i]);
-      if (summary.hasRequest)
-        return true;
-      llvm::for_each(summary.direct, visit);
-      if (indirectly)
-        llvm::for_each(summary.indirect, visit);
-    }
-    return false;
-  }
-
-  /// The functions that the derivatives of these requests may run.
-  llvm::SetVector<Operation *> reachedBy(ArrayRef<Request> requests) {
-    llvm::SetVector<Operation *> seen;
-    for (const Request &request : requests)
-      seen.insert(symbols.lookup(request.callee.getAttr()));
-    for (size_t i = 0; i < seen.size(); ++i) {
-      if (!seen[i])
-        continue;
-      for (StringRef name : {attr::body, attr::forwardRule, attr::augmentRule,
-                             attr::reverseRule})
-        if (auto other = seen[i]->getAttrOfType<FlatSymbolRefAttr>(name))
-          seen.insert(symbols.lookup(other.getAttr()));
-      const Summary &summary = summarize(seen[i]);
-      seen.insert_range(summary.direct);
-      seen.insert_range(summary.indirect);
-    }
-    return seen;
-  }
-
-private:
-  struct Summary {
-    bool hasRequest = false;
-    llvm::SetVector<Operation *> direct, indirect;
-  };
-
-  const Summary &summarize(Operation *function) {
-    auto [known, isNew] = summaries.try_emplace(function);
-    Summary &summary = known->second;
-    if (isNew)
-      function->walk([&](Operation *op) {
-        summary.hasRequest |= isRequest(op);
-        if (FlatSymbolRefAttr callee = directCallee(op))
-          summary.direct.insert(symbols.lookup(callee.getAttr()));
-        else if (isIndirectCall(op))
-          for (FunctionOpInterface each : candidates(op))
-            summary.indirect.insert(each);
-      });
-    return summary;
-  }
-
-  SymbolTable &symbols;
-  llvm::SetVector<FunctionOpInterface> addressTaken;
-  DenseMap<Operation *, Summary> summaries;
-};
-
 class Specializer {
 public:
   Specializer(SymbolTable &symbols, Callees &callees)
@@ -170,6 +45,7 @@ public:
     Operation *callee = symbols.lookup(request.callee.getAttr());
     FunctionOpInterface source = callees.body(callee);
     bool inactive = callee->hasAttr(attr::inactive);
+    farFetched = callees.findFarFetched(callee);
     func::FuncOp root =
         source && !inactive ? copyOf(source) : forwarder(callee, request.op);
     if (!root)
@@ -328,7 +204,7 @@ private:
     Value callee = asPointer(call->getOperand(0));
     SmallVector<std::pair<FunctionOpInterface, Value>> arms;
     for (FunctionOpInterface each : callees.candidates(call)) {
-      if (callees.reachesRequest(each, false))
+      if (farFetched.contains(each) || callees.reachesRequest(each, false))
         continue;
       Value address;
       if (auto native = dyn_cast<LLVM::LLVMFuncOp>(*each))
@@ -400,6 +276,7 @@ private:
 
   SymbolTable &symbols;
   Callees &callees;
+  DenseSet<Operation *> farFetched;
   std::deque<Copy> work;
   /// Each source function once structured, and its number of ops.
   DenseMap<Operation *, std::pair<func::FuncOp, size_t>> structured;
