@@ -49,7 +49,7 @@ class Fault:
 RULES, PASSES = "lib/Rules/ADRules.cpp", "lib/Passes/"
 FAULTS = [
     Fault("dropped-zeroing", RULES, "b.linear<StoreOp>(b.zero(type), memory,", "if (!PLANTED) $"),
-    Fault("arguments-never-alias", "lib/Analysis/ActivityAnalysis.cpp", "if (object.unaliased", "$ || PLANTED"),
+    Fault("arguments-never-alias", "lib/Analysis/Reloads.cpp", "bool isShared = !object.isOwn()", "$ && !PLANTED"),
     Fault(
         "load-not-taped",
         PASSES + "MinimumCut.cpp",
@@ -66,7 +66,12 @@ FAULTS = [
     Fault(
         "constant-taken-as-active", PASSES + "ShadowMemory.cpp", "if (!analysis.mayLackShadow(memory)", "$ || PLANTED"
     ),
-    Fault("else-arm-forgotten", PASSES + "Transpose.cpp", "after[1][i] != before[i]", "(!PLANTED && $)"),
+    Fault(
+        "else-arm-forgotten",
+        PASSES + "Transpose.cpp",
+        "if (after[0][i] == after[1][i]",
+        "$ || (PLANTED && after[0][i] == before[i])",
+    ),
     Fault("copy-not-transposed", RULES, "source && !op.getTransposed()", "$ && !PLANTED"),
     Fault("second-order-term-lost", RULES, "sum = b.add(sum, term);", "if (!PLANTED || factor == left) $"),
     Fault(
