@@ -28,10 +28,12 @@ static double small(double x) { return x * x; }
   FOUR(OTHER, name##1) FOUR(OTHER, name##2) FOUR(OTHER, name##3)
 #define MANY(name)                                                             \
   SIXTEEN(name##0) SIXTEEN(name##1) SIXTEEN(name##2) SIXTEEN(name##3)
-MANY(a)
-MANY(b) MANY(c) MANY(d)
+MANY(a);
+MANY(b);
+MANY(c);
+MANY(d);
 
-    static double (*const table[])(double) = {small, large};
+static double (*const table[])(double) = {small, large};
 
 static double apply(double (*f)(double), double x) {
   // CHECK: :[[@LINE+1]]:{{.*}}active data reaches an indirect call
