@@ -3,6 +3,7 @@
 // that is read back.
 
 #include "Analysis/ActivityAnalysis.h"
+#include "Analysis/Tables.h"
 #include "Dialect/StageAttributes.h"
 #include "Traces.h"
 
@@ -369,7 +370,7 @@ private:
                     (global ? global.getLinkage() == LLVM::Linkage::Internal ||
                                   global.getLinkage() == LLVM::Linkage::Private
                             : cast<SymbolOpInterface>(object.site).isPrivate());
-      if (hidden && !callsBack)
+      if (hidden && !callsBack && !op->hasAttr(callsBackName))
         continue;
       report(op,
              {("'" + (callee ? sourceName(callee) : "the callee") + "' " + why +

@@ -2,6 +2,7 @@
 // A copy per call site is what makes the analysis tell call sites apart.
 
 #include "Analysis/ActivityAnalysis.h"
+#include "Analysis/Tables.h"
 #include "Callees.h"
 #include "Conversion/Expand.h"
 #include "Conversion/Structure.h"
@@ -204,7 +205,11 @@ private:
     Value callee = asPointer(call->getOperand(0));
     SmallVector<std::pair<FunctionOpInterface, Value>> arms;
     for (FunctionOpInterface each : callees.candidates(call)) {
-      if (farFetched.contains(each) || callees.reachesRequest(each, false))
+      if (farFetched.contains(each)) {
+        setFlag(call, callsBackName);
+        continue;
+      }
+      if (callees.reachesRequest(each, false))
         continue;
       Value address;
       if (auto native = dyn_cast<LLVM::LLVMFuncOp>(*each))

@@ -2,6 +2,7 @@
 // differentiated, and a large one stops the program.
 // RUN: %clang -O0 -g -I%cases -fpass-plugin=%plugin %s -lm -o %t && %t
 // RUN: not %t large 2>&1 | FileCheck %s
+// RUN: not %t large global 2>&1 | FileCheck %s --check-prefix=GLOBAL
 
 #include "check.h"
 
@@ -40,7 +41,18 @@ static double apply(double (*f)(double), double x) {
   return 3 * f(x);
 }
 
+static double shared;
+
+static double share(double (*f)(double), double x) {
+  shared = x;
+  // GLOBAL: :[[@LINE+1]]:{{.*}}may use the global 'shared'
+  return f(1.0) + shared;
+}
+
 int main(int argc, char **argv) {
+  if (argc > 2)
+    return __enzyme_autodiff((void *)share, enzyme_const, table[argc - 2],
+                             0.5) == 0;
   CHECK_CLOSE(
       __enzyme_autodiff((void *)apply, enzyme_const, table[argc - 1], 0.5), 3,
       0);
