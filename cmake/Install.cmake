@@ -16,6 +16,8 @@ install(DIRECTORY include/enzyme TYPE INCLUDE OPTIONAL)
 
 # For compilers that use the dialect.
 target_compile_features(MLIRAD INTERFACE cxx_std_20)
+target_link_options(MLIRAD INTERFACE ${MLIR_AD_LINK_OPTIONS})
+target_link_options(MLIRADCAPI INTERFACE ${MLIR_AD_LINK_OPTIONS})
 install(TARGETS MLIRAD EXPORT Library INCLUDES DESTINATION ${library_headers})
 install(TARGETS MLIRADCAPI EXPORT Library INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/mlir-ad-c TYPE INCLUDE)

@@ -16,6 +16,12 @@ config.environment["PATH"] = os.pathsep.join(
     [os.path.join(config.ad_build_dir, "bin"), config.llvm_tools_dir, os.environ["PATH"]]
 )
 
+# A report must fail even a command that is meant to fail. LLVM's allocators poison memory in
+# our copies of their code, and reuse it in upstream's.
+if config.sanitizer:
+    config.environment["ASAN_OPTIONS"] = "abort_on_error=1:allow_user_poisoning=0:malloc_context_size=0"
+    config.environment["UBSAN_OPTIONS"] = "abort_on_error=1:print_stacktrace=1"
+
 cases = os.path.join(config.test_source_root, "cases")
 plugin = os.path.join(config.ad_build_dir, "lib", "ADPlugin.so")
 clang = os.path.join(config.llvm_tools_dir, "clang")

@@ -7,7 +7,7 @@ target_link_libraries(cargo-ad PRIVATE LLVMSupport)
 target_compile_definitions(cargo-ad PRIVATE
   MLIR_AD_VERSION="${PROJECT_VERSION}"
   MLIR_AD_LIBDIR="${CMAKE_INSTALL_LIBDIR}"
-  MLIR_AD_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")
+  MLIR_AD_LLVM_TOOLS="${MLIR_AD_HOSTS}")
 add_dependencies(cargo-ad ADPlugin)
 
 install(TARGETS cargo-ad)
