@@ -81,8 +81,10 @@ bool Cell::hasShadow() const {
 
 Kinds Slot::activeFloats() const {
   Kinds possible = 0;
-  for (const Slot *other : overlapping)
-    possible |= other->cell.varied;
+  Kinds wanted = (cell.kinds | cell.computedKinds) & kinds::Floats;
+  // The caller's bytes of unknown type overlap every other slot.
+  for (size_t i = 0; i < overlapping.size() && (wanted & ~possible); ++i)
+    possible |= overlapping[i]->cell.varied;
   return cell.computedKinds & possible ? cell.computedKinds & possible
                                        : cell.kinds & possible;
 }

@@ -27,6 +27,7 @@ mlir_ad_sources(
   Copier.cpp
   CustomRules.cpp
   Diagnostics.cpp
+  HugeFunctions.cpp
   Import.cpp
   Intrinsics.cpp
   LinkBack.cpp

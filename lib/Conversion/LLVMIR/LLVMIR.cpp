@@ -36,6 +36,8 @@ prepareAndImport(Program &program, Prepared &prepared,
                  mlir::MLIRContext &context) {
   wrapStructRules(program);
   prepared = prepare(program);
+  if (program.hadError)
+    return nullptr;
   expandIntrinsics(*prepared.module);
   limitTargetFeatures(program, *prepared.module);
   if (program.options.dumpPrepared)

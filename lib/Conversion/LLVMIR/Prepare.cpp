@@ -4,14 +4,17 @@
 
 #include "ABI.h"
 #include "Copier.h"
+#include "HugeFunctions.h"
 #include "OpenMP.h"
 #include "RustLibrary.h"
 #include "Simplify.h"
 
 #include "Analysis/Tables.h"
+#include "Conversion/Limits.h"
 #include "Rules/KnownFunctions.h"
 #include "Rules/RustFunctions.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Analysis/CFG.h"
 #include "llvm/Analysis/InlineCost.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/ValueTracking.h"
@@ -183,6 +186,12 @@ Function *Preparer::getCopy(Function &body) {
   result.facts[copy->getName()].strings.push_back(
       {attr::sourceName, copy->getSubprogram()->getName().str()});
 
+  if (copy->size() > mlir::ad::maxLoopNesting &&
+      getLoopDepth(*copy) > mlir::ad::maxLoopNesting) {
+    (void)program.error(Site{&body}, mlir::ad::describeDeepNesting());
+    return copy;
+  }
+
   constexpr size_t allowancePerInstruction = 4;
   allowance += allowancePerInstruction * copy->getInstructionCount();
   SaveAndRestore deeper(depth, depth + 1);
@@ -208,6 +217,12 @@ Function *Preparer::getCopy(Function &body) {
   return copy;
 }
 
+static bool hasLoop(const Function &function) {
+  SmallVector<std::pair<const BasicBlock *, const BasicBlock *>> backEdges;
+  FindFunctionBackedges(function, backEdges);
+  return !backEdges.empty();
+}
+
 /// Generous, because analysis and tape planning see more in inlined code.
 bool Preparer::shouldInline(Function &caller, unsigned callerSize,
                             Function &callee) {
@@ -217,7 +232,8 @@ bool Preparer::shouldInline(Function &caller, unsigned callerSize,
     return false;
   unsigned size = sizes.lookup(&callee);
   // Later stages take no variadic functions.
-  if (size <= tinyCallee || callee.isVarArg())
+  if (callee.isVarArg() ||
+      (size <= tinyCallee && (callerSize <= maxCaller || !hasLoop(callee))))
     return true;
   // A chain of calls would be copied anew into each of its links.
   return size <= allowance &&
@@ -579,13 +595,15 @@ Prepared Preparer::run() {
     }
   }
   choosePersonality();
-  for (unsigned next = 0; next < live.size(); ++next) {
+  for (unsigned next = 0; next < live.size() && !program.hadError; ++next) {
     auto *function = dyn_cast<Function>(live[next]);
     if (function && !function->isDeclaration())
       complete(*function);
     else
       describe(*live[next]);
   }
+  if (program.hadError)
+    return std::move(result);
   eraseUnused();
   for (Function &function : *result.module)
     if (!function.isDeclaration() && !standIns.contains(&function))

@@ -2,6 +2,7 @@
 
 #include "Simplify.h"
 
+#include "HugeFunctions.h"
 #include "Optionals.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -226,6 +227,8 @@ void Simplifier::run(Module &module, StringRef pipeline) {
 }
 
 void Simplifier::promote(Function &function) {
+  if (isHuge(function))
+    promoteLocalSlots(function);
   pipelines->run(function, "sroa<modify-cfg>");
 }
 
@@ -270,19 +273,29 @@ void Simplifier::optimizeLoops(Function &function) {
     pipelines->run(function, "instsimplify,simplifycfg");
   }
   dropHints(function);
-  pipelines->run(
-      function, "lower-constant-intrinsics,scalarize-masked-mem-intrin,"
-                "loop-mssa(loop-instsimplify,loop-simplifycfg,"
-                "licm<no-allowspeculation>,loop-rotate,licm<allowspeculation>),"
-                "instsimplify,simplifycfg,loop-simplify");
+
+  // Runs the loop passes `first`, then rotates each loop and hoists from it.
+  auto rotate = [&](StringRef first) {
+    if (!isHuge(function))
+      return pipelines->run(function, ("loop-mssa(" + first +
+                                       ",loop-rotate,licm<allowspeculation>)")
+                                          .str());
+    pipelines->run(function, ("loop-mssa(" + first + ")").str());
+    pipelines->run(function, rotateLoops);
+    pipelines->run(function, "loop-mssa(licm<allowspeculation>)");
+  };
+  pipelines->run(function,
+                 "lower-constant-intrinsics,scalarize-masked-mem-intrin");
+  rotate("loop-instsimplify,loop-simplifycfg,licm<no-allowspeculation>");
+  pipelines->run(function, "instsimplify,simplifycfg,loop-simplify");
   pipelines->run(function, recognizeByteCopies);
   pipelines->run(
       function, "loop(indvars,loop-deletion),"
                 "loop-unroll<O2;no-partial;no-peeling;no-runtime;no-upperbound;"
                 "no-profile-peeling;full-unroll-max=8>");
   cleanUp(function);
-  pipelines->run(function, "loop-mssa(loop-rotate,licm<allowspeculation>),"
-                           "early-cse<memssa>,dse,adce,simplifycfg");
+  rotate("no-op-loop");
+  pipelines->run(function, "early-cse<memssa>,dse,adce,simplifycfg");
 }
 
 void Simplifier::finish(Function &function) {

@@ -157,6 +157,13 @@ static LowerToLLVMOptions getOptions(ModuleOp module) {
   return {module.getContext(), DataLayout(module)};
 }
 
+/// Keeping a log for undoing patterns takes a third of the time.
+static ConversionConfig withoutRollback() {
+  ConversionConfig config;
+  config.allowPatternRollback = false;
+  return config;
+}
+
 /// Moves each `llvm.NAME` that a `func.func` had to the function's own `NAME`.
 static void adoptAttributes(LLVM::LLVMFuncOp function) {
   for (NamedAttribute attribute : function->getDiscardableAttrDictionary()) {
@@ -185,7 +192,8 @@ static LogicalResult convertFunctions(ModuleOp module) {
   ConversionTarget target(*context);
   target.addIllegalDialect<func::FuncDialect>();
   target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
-  if (failed(applyPartialConversion(module, target, std::move(patterns))))
+  if (failed(applyPartialConversion(module, target, std::move(patterns),
+                                    withoutRollback())))
     return failure();
 
   DenseMap<StringRef, LLVM::CConv> conventions;
@@ -232,7 +240,7 @@ static LogicalResult convertOps(ModuleOp module, const Contents &contents) {
   if (contents.has("complex"))
     populateComplexToLLVMConversionPatterns(converter, patterns);
   if (failed(applyPartialConversion(module, LLVMConversionTarget(*context),
-                                    std::move(patterns))))
+                                    std::move(patterns), withoutRollback())))
     return failure();
 
   SmallVector<UnrealizedConversionCastOp> casts;

@@ -5,6 +5,7 @@
 // have been seen. Upstream's `transformCFGToSCF` takes time quadratic in the
 // number of branches, and nests without bound.
 
+#include "Conversion/Limits.h"
 #include "Steps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -59,6 +60,14 @@ public:
   /// Emits blocks of `loop` at the end of `into` while one is ready. With one
   /// level left it emits a single block or inner loop; with none, nothing.
   void emitScope(Block *into, Jumps &jumps, Block *loop, unsigned levels);
+
+  bool liesTooDeep(Block &block) const {
+    unsigned depth = 0;
+    for (Block *loop = &block; loop && forest.isHeader(loop);
+         loop = forest.getEnclosingLoop(loop))
+      ++depth;
+    return depth > maxLoopNesting;
+  }
 
 private:
   bool isReady(Block *block, const Jump &jump, Block *loop);
@@ -374,6 +383,9 @@ FailureOr<SmallVector<Value>> structure::liftRegion(Region &region,
   auto branch = cf::BranchOp::create(builder, region.getLoc(), start);
 
   Lifter lifter(region, *exit);
+  for (Block &block : region)
+    if (lifter.liesTooDeep(block))
+      return emitError(block.back().getLoc(), describeDeepNesting());
   auto *lifted = new Block;
   Jumps jumps = jumpTo(start, {});
   lifter.emitScope(lifted, jumps, nullptr, maxNesting);

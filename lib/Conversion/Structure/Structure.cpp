@@ -1,5 +1,6 @@
 // Runs the steps that lift a function to structured control flow.
 
+#include "Conversion/Limits.h"
 #include "Steps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -21,11 +22,21 @@ void structure::cleanUp(func::FuncOp function) {
   }
 }
 
+static LogicalResult checkNesting(Operation *op, unsigned depth = 0) {
+  if (op->getNumRegions() && depth > maxLoopNesting)
+    return emitError(op->getLoc(), describeDeepNesting());
+  for (Region &region : op->getRegions())
+    for (Operation &inner : region.getOps())
+      if (failed(checkNesting(&inner, depth + 1)))
+        return failure();
+  return success();
+}
+
 LogicalResult ad::structureFunction(func::FuncOp function) {
   if (function.isExternal())
     return success();
   function.getContext()->loadDialect<ADDialect, cf::ControlFlowDialect>();
-  if (failed(normalizeNativeOps(function)))
+  if (failed(checkNesting(function)) || failed(normalizeNativeOps(function)))
     return failure();
   Location returnLoc = function.back().back().getLoc();
   auto results = liftRegion(function.getBody(), function.getResultTypes());

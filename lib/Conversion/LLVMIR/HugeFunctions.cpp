@@ -1,0 +1,62 @@
+// Simplifying huge functions in linear time.
+
+#include "HugeFunctions.h"
+
+#include "llvm/Analysis/AssumptionCache.h"
+#include "llvm/Analysis/InstructionSimplify.h"
+#include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/TargetTransformInfo.h"
+#include "llvm/IR/Dominators.h"
+#include "llvm/Transforms/Utils/LoopRotationUtils.h"
+#include "llvm/Transforms/Utils/PromoteMemToReg.h"
+#include "llvm/Transforms/Utils/SSAUpdater.h"
+
+namespace llvm::ad {
+
+bool isHuge(const Function &function) {
+  constexpr size_t manyBlocks = 1000;
+  return function.size() > manyBlocks;
+}
+
+void promoteLocalSlots(Function &function) {
+  constexpr unsigned manyUses = 64;
+  SmallVector<AllocaInst *> slots;
+  for (Instruction &instruction : function.getEntryBlock())
+    if (auto *slot = dyn_cast<AllocaInst>(&instruction))
+      slots.push_back(slot);
+  for (AllocaInst *slot : slots) {
+    if (slot->use_empty() || slot->hasNUsesOrMore(manyUses) ||
+        !isAllocaPromotable(slot) ||
+        !all_of(slot->users(), IsaPred<LoadInst, StoreInst>))
+      continue;
+    SmallVector<Instruction *> accesses;
+    for (User *user : slot->users())
+      accesses.push_back(cast<Instruction>(user));
+    SSAUpdater updater;
+    LoadAndStorePromoter(accesses, updater).run(accesses);
+    slot->eraseFromParent();
+  }
+}
+
+void rotateLoops(Function &function, FunctionAnalysisManager &analyses) {
+  constexpr unsigned maxHeaderSize = 16;
+  LoopInfo &loops = analyses.getResult<LoopAnalysis>(function);
+  SmallVector<Loop *, 4> outerFirst = loops.getLoopsInPreorder();
+  for (Loop *loop : reverse(outerFirst))
+    LoopRotation(loop, &loops, &analyses.getResult<TargetIRAnalysis>(function),
+                 &analyses.getResult<AssumptionAnalysis>(function), nullptr,
+                 nullptr, nullptr, SimplifyQuery(function.getDataLayout()),
+                 /*RotationOnly=*/false, maxHeaderSize, /*IsUtilMode=*/false);
+}
+
+unsigned getLoopDepth(Function &function) {
+  DominatorTree dominators(function);
+  LoopInfo loops(dominators);
+  unsigned depth = 0;
+  for (Loop *loop : loops.getLoopsInPreorder())
+    if (loop->isInnermost())
+      depth = std::max(depth, loop->getLoopDepth());
+  return depth;
+}
+
+} // namespace llvm::ad

@@ -1,0 +1,26 @@
+// Stand-ins for those of LLVM's passes whose time grows with the square of a
+// function's size.
+
+#ifndef AD_CONVERSION_LLVMIR_HUGEFUNCTIONS_H
+#define AD_CONVERSION_LLVMIR_HUGEFUNCTIONS_H
+
+#include "llvm/IR/PassManager.h"
+
+namespace llvm::ad {
+
+bool isHuge(const Function &function);
+
+/// Promotes the stack slots that have few uses. For each slot, SROA would visit
+/// all the blocks that follow its first store.
+void promoteLocalSlots(Function &function);
+
+/// Rotates loops in simplified form. After each loop, LLVM's pass would mend
+/// the dominator tree of all that follows.
+void rotateLoops(Function &function, FunctionAnalysisManager &analyses);
+
+/// How deep the function's loops nest.
+unsigned getLoopDepth(Function &function);
+
+} // namespace llvm::ad
+
+#endif // AD_CONVERSION_LLVMIR_HUGEFUNCTIONS_H
