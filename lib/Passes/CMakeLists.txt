@@ -12,6 +12,7 @@ mlir_ad_sources(
   Linearize.cpp
   LoopOrder.cpp
   MinimumCut.cpp
+  PackLanes.cpp
   Passes.cpp
   PlanTape.cpp
   PrimalFacts.cpp

@@ -5,6 +5,7 @@
 #include "Dialect/ReplayAttributes.h"
 #include "Driver.h"
 #include "Linearizer.h"
+#include "PackLanes.h"
 #include "Rules/KnownFunctions.h"
 #include "ShadowWindows.h"
 
@@ -189,6 +190,15 @@ LogicalResult Linearizer::linearizeBlock(Block &block) {
   return success();
 }
 
+/// Notes the direction of the linear ops after `last`.
+static void markLane(Operation *last, unsigned lane) {
+  for (Operation *made = last->getNextNode(); made; made = made->getNextNode())
+    made->walk([&](Operation *op) {
+      if (isa<ScaleOp, LoadOp>(op) && op->hasAttr(attr::linear))
+        setCount(op, attr::lane, lane);
+    });
+}
+
 LogicalResult Linearizer::applyRule(DifferentiableOpInterface rule) {
   if (rule->getNumRegions() || analysis.isDifferentiatedCall(rule))
     return rule.linearize(*this);
@@ -198,6 +208,8 @@ LogicalResult Linearizer::applyRule(DifferentiableOpInterface rule) {
     Operation *last = &getInsertionBlock()->back();
     if (failed(rule.linearize(*this)) || failed(retainShadows(last)))
       return failure();
+    if (whole.isOutermost && whole.request.width > 1)
+      markLane(last, lane);
     if (whole.request.mode == Request::Mode::Split &&
         analysis.allocatesHiddenShadow(rule))
       if (Operation *allocation = shadow(rule->getResult(0)).getDefiningOp())

@@ -5,6 +5,7 @@
 #include "Analysis/ActivityAnalysis.h"
 #include "Conversion/Lowering.h"
 #include "Dialect/ReplayAttributes.h"
+#include "PackLanes.h"
 #include "Parallel/Parallel.h"
 #include "Passes/Check.h"
 #include "Passes/Reproducer.h"
@@ -37,16 +38,20 @@ static bool hasRequests(ModuleOp module) {
 
 /// Makes a finished derivative ordinary code, which an outer request may copy.
 static LogicalResult finishLevel(ModuleOp module) {
-  module.walk([](Operation *op) {
-    for (StringRef name :
-         {attr::candidate, attr::speculative, attr::tangentArgs,
-          attr::tangentResults, attr::scope, attr::reloadable,
-          attr::ownedShadow, attr::sizeOperand, attr::objects, attr::singular,
-          attr::freesShadow, attr::sourceObjects, attr::vanishes, attr::steady,
-          attr::lasting, attr::scratch, attr::rerun, attr::checkpointed})
-      op->removeDiscardableAttr(name);
-    if (!isa<TapeDeferOp, TapeReleaseOp>(op))
-      op->removeDiscardableAttr(attr::replayed);
+  DenseSet<StringAttr> spent;
+  for (StringRef name :
+       {attr::candidate, attr::speculative, attr::tangentArgs,
+        attr::tangentResults, attr::scope, attr::reloadable, attr::ownedShadow,
+        attr::sizeOperand, attr::objects, attr::singular, attr::freesShadow,
+        attr::sourceObjects, attr::vanishes, attr::steady, attr::lasting,
+        attr::scratch, attr::rerun, attr::checkpointed, attr::lane})
+    spent.insert(StringAttr::get(module.getContext(), name));
+  module.walk([&](Operation *op) {
+    for (NamedAttribute named : op->getRawDictionaryAttrs())
+      if (spent.contains(named.getName()) ||
+          (named.getName() == attr::replayed &&
+           !isa<TapeDeferOp, TapeReleaseOp>(op)))
+        op->removeDiscardableAttr(named.getName());
   });
   return lowerLinearOps(module);
 }
@@ -76,7 +81,10 @@ LogicalResult ad::differentiateModule(ModuleOp module, bool tapeEverything,
       return failure();
     if (explainer)
       explainer->noteChecks(module);
-    if (failed(protectSweeps(module)) || failed(finishLevel(module)))
+    if (failed(protectSweeps(module)))
+      return failure();
+    packLanes(module);
+    if (failed(finishLevel(module)))
       return failure();
     if (std::vector<Request> stuck =
             Request::collect(module, attr::specialized);

@@ -2,6 +2,7 @@
 
 #include "Passes/Stages.h"
 
+#include "PackLanes.h"
 #include "ZeroGuards.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -164,7 +165,7 @@ private:
       if (&made == last)
         break;
       for (StringRef name : {attr::objects, attr::sourceObjects, attr::singular,
-                             attr::vanishes, attr::tagged})
+                             attr::vanishes, attr::tagged, attr::lane})
         if (Attribute fact = rule->getAttr(name);
             fact && isa<LoadOp, StoreOp, AccumulateOp, CopyOp, ScaleOp>(made))
           made.setAttr(name, fact);
