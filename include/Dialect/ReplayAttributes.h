@@ -16,8 +16,13 @@ inline constexpr StringLiteral replayed = "ad.replayed";
 /// Unit. On an `ad.tape.defer`: it only notes the seeds in a block of the
 /// caller's shadow, before pointers replace them. On an `ad.tape.release`: it
 /// only puts them back where floats have come since. On a request: it needs
-/// that.
+/// that. On an `ad.mirror` or a store of an inner derivative: a seed outlasts
+/// it.
 inline constexpr StringLiteral displaced = "ad.displaced";
+
+/// Unit, on an `ad.mirror` that an outer request will differentiate, which
+/// could not follow an address that is moved in halves.
+inline constexpr StringLiteral unsplit = "ad.unsplit";
 
 } // namespace mlir::ad::attr
 

@@ -257,6 +257,11 @@ void ActivityAnalysis::findInvolvedOps() {
   for (const Edge &edge : graph.edges)
     if (edge.kind == Edge::Compute && edge.from->isActive())
       work.push_back(edge.op);
+  // A swapped byte has a tangent, though it is no float.
+  for (const Edge &edge : graph.edges)
+    if (auto store = dyn_cast<LLVM::StoreOp>(edge.op);
+        store && edge.from->varied && isSwappedByte(store.getValue()))
+      work.push_back(store);
   while (!work.empty()) {
     Operation *op = work.pop_back_val();
     if (!involved.insert(op).second)

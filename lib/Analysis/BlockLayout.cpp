@@ -304,6 +304,10 @@ FailureOr<BlockLayout> ActivityAnalysis::layout(const Cell *target,
   if (succeeded(layout))
     return layout;
   dropMisaligned(evidence);
+  // An index into a neighbouring array seems to reach a smaller member.
+  llvm::erase_if(evidence, [&](const Evidence &each) {
+    return each.isUnsure && each.floats && storageSize(each.floats) > extent;
+  });
   return layOut(evidence, extent, hasUntyped, visible);
 }
 

@@ -28,6 +28,18 @@ static uint64_t mantissaBits(const Cell &cell) {
   }
 }
 
+/// The 64 bits stand for each word of a vector, and no shift crosses its lanes.
+static uint64_t shiftLanes(uint64_t bits, int shift, Type from, Type to) {
+  auto move = [&](auto word) {
+    return shift < 0 ? word >> -shift : word << shift;
+  };
+  auto vector = dyn_cast<VectorType>(to);
+  if (from != to || !vector || !vector.getElementType().isInteger(32) ||
+      std::abs(shift) >= 32)
+    return move(bits);
+  return llvm::Make_64(move(llvm::Hi_32(bits)), move(llvm::Lo_32(bits)));
+}
+
 namespace {
 class Tracer {
 public:
@@ -140,11 +152,11 @@ private:
     if (edge.size >= 0 && !to.frozen)
       fill(to.reshapedBy,
            from.mayBeFloat && !isIdiom ? edge.op : from.reshapedBy);
-    int shift = edge.move.shift;
     if (edge.size < 0)
       bits = bits ? ~uint64_t{0} : 0;
     else
-      bits = (shift < 0 ? bits >> -shift : bits << shift) & edge.move.mask;
+      bits = shiftLanes(bits, edge.move.shift, from.type, to.type) &
+             edge.move.mask;
     scramble(to, bits, from.scrambledBy ? from.scrambledBy : edge.op);
     fill(to.addressLostBy, from.hasShadow() ? edge.op : from.addressLostBy);
     passDropped(from, to);

@@ -115,7 +115,7 @@ private:
 
   void connectLoad(const Edge &edge) {
     Cell &value = *edge.to;
-    if (!passesBitsOn(edge.op))
+    if (!passesBitsOn(edge.op) || isa<BaseMemRefType>(edge.from->type))
       fix(value, value.floatKind());
     for (const Target &target : edge.from->targets) {
       if (!target.object->shadowed)
@@ -174,13 +174,19 @@ private:
     }
   }
 
+  bool isOnlyUsedAsTyped(Cell &cell) const {
+    Kinds own = kinds::of(cell.type) & bothWidths;
+    return own && used.lookup(&cell) == own;
+  }
+
   void decide(Cell &cell) {
     Kinds widths = (made.lookup(&cell) & bothWidths) | cell.floatKind();
     cell.eitherWidth =
         cell.isActive() &&
         (widths == bothWidths || (widths == kinds::F32 && cell.hasShadow())) &&
         (canBeWord(cell.type) ||
-         (!computedWith.contains(&cell) && !isa<TensorType>(cell.type)));
+         (!computedWith.contains(&cell) && !isOnlyUsedAsTyped(cell) &&
+          !isa<TensorType>(cell.type)));
   }
 
   FlowGraph &graph;

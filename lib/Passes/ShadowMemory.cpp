@@ -183,6 +183,11 @@ void Linearizer::mirrorStore(Value value, Value memory, ValueRange indices) {
     LLVM::StoreOp::create(*this, value, shadow(memory), 1);
 }
 
+/// Whether an outer request has to be told of the stores that a seed outlasts.
+static bool hidesSeeds(const Linearization &whole) {
+  return !whole.isOutermost && whole.request.mode != Request::Mode::Forward;
+}
+
 /// The split stage supplies the tape.
 void Linearizer::noteSeeds(Value memory, Value bytes) {
   setFlag(TapeDeferOp::create(*this,
@@ -192,16 +197,36 @@ void Linearizer::noteSeeds(Value memory, Value bytes) {
   whole.displacesSeeds = true;
 }
 
+/// Stops the program if the current store, which an inner derivative has made,
+/// puts an address over a seed.
+static void stopAtDisplacement(LLVM::StoreOp store) {
+  ImplicitLocOpBuilder b(store.getLoc(), store);
+  Type i64 = b.getI64Type();
+  if (store.getValue().getType() != i64)
+    return;
+  Value old = LLVM::LoadOp::create(b, i64, store.getAddr(), 1);
+  Value isSeed = arith::CmpIOp::create(b, Predicate::uge, old,
+                                       splat(b, i64, addressLimit));
+  Value both =
+      arith::AndIOp::create(b, isSeed, isAddressLike(b, store.getValue()));
+  OpBuilder inside = scf::IfOp::create(b, both, true).getThenBodyBuilder();
+  FailOp::create(inside, b.getLoc(),
+                 "this pointer replaces a seed in the shadow of the caller's "
+                 "union, and a float may be stored there later; give the two "
+                 "separate fields");
+}
+
 /// Stores the addresses among `value`'s words. Any other word only removes an
 /// address, since what else the shadow holds may be the caller's seed.
 void Linearizer::mirrorMixedStore(Value value, Value memory) {
   Type type = wordsOf(getI64Type(), analysis.getGraph().sizeOf(value.getType()),
                       isa<VectorType>(value.getType()));
   Contents contents = analysis.contents(memory, value.getType());
-  bool mayDisplace = whole.request.mode != Request::Mode::Forward &&
-                     hasShadow(value) && contents.visible &&
-                     contents.surelyShared;
-  if (mayDisplace && whole.isOutermost)
+  bool isKept =
+      whole.request.mode != Request::Mode::Forward && contents.visible &&
+      contents.surelyShared &&
+      (whole.isOutermost || analysis.mayReceiveFloat(memory, current));
+  if (isKept && hasShadow(value))
     noteSeeds(memory,
               splat(*this, getI64Type(), analysis.getGraph().sizeOf(type)));
   Value words = castBits(*this, shadow(value), type);
@@ -209,24 +234,13 @@ void Linearizer::mirrorMixedStore(Value value, Value memory) {
   Value kept = arith::SelectOp::create(*this, isAddressLike(*this, old),
                                        splat(*this, type, 0), old);
   Value isAddress = isAddressLike(*this, words);
-  mirrorStore(arith::SelectOp::create(*this, isAddress, words, kept), memory,
-              {});
+  Operation *store = LLVM::StoreOp::create(
+      *this, arith::SelectOp::create(*this, isAddress, words, kept),
+      shadow(memory), 1);
+  if (isKept && hidesSeeds(whole))
+    setFlag(store, attr::displaced);
   if (!hasShadow(value) || isa<VectorType>(type))
     return;
-  // The note would hide a seed's own derivative.
-  if (mayDisplace && !whole.isOutermost &&
-      analysis.mayReceiveFloat(memory, current)) {
-    Value isSeeded = arith::CmpIOp::create(*this, Predicate::ne, kept,
-                                           splat(*this, type, 0));
-    OpBuilder inside =
-        scf::IfOp::create(
-            *this, arith::AndIOp::create(*this, isSeeded, isAddress), true)
-            .getThenBodyBuilder();
-    FailOp::create(inside, getLoc(),
-                   "this pointer replaces a seed in the shadow of the "
-                   "caller's union, and a float may be stored there later; "
-                   "give the two separate fields");
-  }
   Value isPlain = arith::CmpIOp::create(*this, Predicate::eq, words,
                                         castBits(*this, primal(value), type));
   auto check = scf::IfOp::create(
@@ -334,15 +348,18 @@ LogicalResult Linearizer::writeTangent(Value tangent, Type type, Value memory,
   if (reused && contents.visible && contents.surelyShared)
     return refuse(sharedBytes);
   // An address that was here before must not be taken for an adjoint.
-  if (mixed)
-    MirrorOp::create(
+  if (mixed) {
+    auto clear = MirrorOp::create(
         *this, shadow(memory), Value(),
         arith::ConstantIntOp::create(*this, size, 64), 8,
         ArrayRef<int64_t>{
             0, 1, contents.floats & kinds::F32 ? mixedEitherWord : mixedWord});
-  else if (reused && !contents.visible)
+    if (contents.visible && contents.surelyShared && hidesSeeds(whole))
+      setFlag(clear, attr::displaced);
+  } else if (reused && !contents.visible) {
     mirrorStore(arith::ConstantOp::create(*this, getZeroAttr(type)), memory,
                 indices);
+  }
   storeLinear(orZero(tangent, type), memory, indices, mixed);
   return success();
 }
@@ -407,6 +424,14 @@ LogicalResult Linearizer::store(Value value, Value memory, ValueRange indices) {
     });
     return success();
   }
+  // The seed that this store covers comes back later. So must its derivative:
+  // joined forward mode notes that too, and the others leave it in place.
+  bool isJoined = whole.request.mode == Request::Mode::Forward;
+  bool coversSeed = current->hasAttr(attr::displaced);
+  if (coversSeed && contents.floats &&
+      (contents.floats != kinds::F64 || (isJoined && !whole.isOutermost)))
+    if (auto store = dyn_cast<LLVM::StoreOp>(primals.lookup(current)))
+      stopAtDisplacement(store);
   if (cell->isWord())
     return storeWord(value, memory, contents);
   if (!contents.floats) {
@@ -423,12 +448,14 @@ LogicalResult Linearizer::store(Value value, Value memory, ValueRange indices) {
 
   int64_t size = cell->size;
   Type linearType = tangentType(value);
-  if (isMemRef && (isAddress || (linearType && linearType != type)))
+  if (isMemRef ? isAddress || (linearType && linearType != type)
+               : !LLVM::isCompatibleType(type))
     return refuse("one buffer holds active floats under several element types; "
                   "use a buffer for each");
-  if (!isMemRef && !LLVM::isCompatibleType(type))
-    return refuse("a buffer shares its storage with active floats");
   bool mixed = isMixed(contents, linearType ? linearType : type, size);
+  // An address without a shadow need not be mirrored, as null means the same.
+  if (linearType && !mixed && !hasShadow(value))
+    isAddress = false;
   if (isAddress && !mixed &&
       (linearType || (contents.visible && contents.surelyShared)))
     return refuse("the same bytes hold a pointer or an active float other than "
@@ -443,7 +470,8 @@ LogicalResult Linearizer::store(Value value, Value memory, ValueRange indices) {
   ifShadowed(memory, [&] {
     if (mixed && (isAddress || !isFloatLike(type))) {
       mirrorMixedStore(value, memory);
-      storeLinear(orZero(tangent(value), linearType), memory, indices, true);
+      if (!coversSeed || isJoined)
+        storeLinear(orZero(tangent(value), linearType), memory, indices, true);
     } else if (isAddress) {
       // Going backwards, this clears the bytes for the floats they held before.
       if (!contents.visible)
@@ -526,9 +554,9 @@ LogicalResult Linearizer::copyMemory(Value target, Value from, Value bytes) {
     else if (verbatim)
       LLVM::MemsetOp::create(
           *this, to, arith::ConstantIntOp::create(*this, 0, 8), bytes, false);
-    if (layout->needsMirror && fromShadow && whole.isOutermost &&
-        hasMixedWords(*layout) &&
-        llvm::is_contained(analysis.shadowObjects(target), 0))
+    bool keepsSeeds = hasMixedWords(*layout) &&
+                      llvm::is_contained(analysis.shadowObjects(target), 0);
+    if (keepsSeeds && fromShadow)
       noteSeeds(target, bytes);
     if (layout->needsMirror) {
       auto mirror =
@@ -537,6 +565,10 @@ LogicalResult Linearizer::copyMemory(Value target, Value from, Value bytes) {
                                                  : ArrayRef(layout->fields));
       if (layout->mirrorsFields)
         setFlag(mirror, attr::tagged);
+      if (!whole.isOutermost)
+        setFlag(mirror, attr::unsplit);
+      if (keepsSeeds && hidesSeeds(whole))
+        setFlag(mirror, attr::displaced);
     }
     if (layout->fields.empty())
       return;

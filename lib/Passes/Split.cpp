@@ -289,7 +289,8 @@ private:
         deferFree(op, b);
     } else if (op->hasAttr(attr::ownedShadow)) {
       primals.map(op->getResult(0), allocateShadow(op, b));
-    } else if (op->hasAttr(attr::displaced)) {
+    } else if (isa<TapeDeferOp>(op) && op->hasAttr(attr::displaced) &&
+               op->getOperand(0).getDefiningOp<LLVM::ZeroOp>()) {
       b.clone(*op, primals)->setOperand(0, tape);
     } else {
       b.clone(*op, primals);

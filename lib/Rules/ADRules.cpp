@@ -74,12 +74,14 @@ static void attachTapeRules(MLIRContext *context) {
   attachRule<TapeDeferOp>(
       context,
       [](FlowBuilder &flow, TapeDeferOp op) {
-        if (!op->hasAttr(attr::replayed))
+        if (!op->hasAttr(attr::replayed) && !op->hasAttr(attr::displaced))
           flow.free(op.getMemory());
       },
       [](RuleBuilder &b, TapeDeferOp op) {
         Value memory = op.getMemory();
-        if (op->hasAttr(attr::replayed) && b.hasShadow(memory))
+        bool onlyNotes =
+            op->hasAttr(attr::replayed) || op->hasAttr(attr::displaced);
+        if (onlyNotes && b.hasShadow(memory))
           repeatOnShadows(b, op)->setOperand(0, b.primal(op.getTape()));
         else if (b.freesShadow(memory))
           b.ifShadowed(memory, [&] {

@@ -194,14 +194,9 @@ private:
 LogicalResult ad::linearizeBitIdiom(RuleBuilder &b, Operation *op) {
   Value result = op->getResult(0);
   Type type = b.tangentType(result);
-  if (!type)
-    return success();
-  Type element = getElementTypeOrSelf(type);
-  if (!element.isF32() && !element.isF64())
-    return b.refuse(
-        "bit operations are differentiated on float and double only; "
-        "use floating-point operations");
-  b.setTangent(result, IdiomBuilder(b, result).build());
+  // Only floats and doubles stay active through an idiom.
+  if (type)
+    b.setTangent(result, IdiomBuilder(b, result).build());
   return success();
 }
 

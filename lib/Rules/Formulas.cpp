@@ -235,8 +235,7 @@ LogicalResult ad::checkArithmetic(RuleBuilder &builder, ValueRange operands) {
       continue;
     if (tangent != type)
       return builder.refuse(
-          "the bits of active floats are used as floats of another width; "
-          "convert the values instead of reinterpreting them");
+          "the bits of an active float are reinterpreted as a float of another width, which has no derivative; convert the value instead");
     if (auto shaped = dyn_cast<ShapedType>(type);
         shaped && !shaped.hasStaticShape())
       return builder.refuse("arithmetic on a tensor of dynamic shape has no "

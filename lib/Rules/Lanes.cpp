@@ -57,8 +57,8 @@ public:
                         "vectors of a fixed length");
       if (b.isActive(value) &&
           getElementTypeOrSelf(b.tangentType(value)) != element)
-        return b.refuse("a vector holds the bits of active floats of two "
-                        "widths; keep them in separate vectors");
+        return b.refuse("one value holds active floats of different widths "
+                        "here; keep them in variables of their own types");
     }
     return Packing(b, element, getLaneBits(op->getResult(0).getType()));
   }

@@ -3,7 +3,7 @@
 // RUN: %clang -O2 -g -fpass-plugin=%plugin %s -o %t
 // RUN: not %t 2>&1 | FileCheck %s --check-prefix=SEEDS
 // RUN: %t union
-// RUN: %clang -O2 -g -fpass-plugin=%plugin -DNESTED %s -o %t
+// RUN: %clang -O2 -g -fpass-plugin=%plugin -DTHIRD %s -o %t
 // RUN: not %t union 2>&1 | FileCheck %s --check-prefix=UNION
 #include <string.h>
 
@@ -47,15 +47,24 @@ static double slope(double x, union cell *cell, union cell *seed) {
   return dx;
 }
 
+#ifdef THIRD
+static double curvature(double x, union cell *cells) {
+  double __enzyme_fwddiff_value(void *, ...);
+  return __enzyme_fwddiff_value((void *)slope, x, 1.0, cells, cells + 1,
+                                cells + 2, cells + 3);
+}
+#endif
+
 int main(int argc, char **argv) {
   struct body body = {{1, 2, 3, 4}, argc}, dbody = {{1, 1, 1, 1}};
   float out[4], seeds[4] = {1, 1, 1, 1};
   double x = 1;
   union cell cell = {0}, seed = {1};
   if (argc > 1) {
-#ifdef NESTED
-    union cell dcell = {0}, dseed = {0};
-    __enzyme_fwddiff((void *)slope, x, 1.0, &cell, &dcell, &seed, &dseed);
+#ifdef THIRD
+    union cell cells[4] = {0}, dcells[4] = {0};
+    cells[2].real = 1;
+    __enzyme_fwddiff((void *)curvature, x, 1.0, cells, dcells);
 #else
     return slope(x, &cell, &seed) != 2;
 #endif

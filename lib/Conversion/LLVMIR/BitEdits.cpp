@@ -314,7 +314,11 @@ Value *BitTracer::emit(IRBuilder<> &builder, const Origin *origin,
     return builder.CreateSelect(origin->anchor, values[0], values[1]);
   PHINode *phi = PHINode::Create(type, values.size(), "", block->begin());
   for (auto [value, source] : zip(values, sources))
-    phi->addIncoming(value, source);
+    // The edges from one switch have to agree.
+    phi->addIncoming(phi->getBasicBlockIndex(source) < 0
+                         ? value
+                         : phi->getIncomingValueForBlock(source),
+                     source);
   return phi;
 }
 

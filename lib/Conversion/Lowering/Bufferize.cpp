@@ -45,13 +45,19 @@ static bool hasTensors(func::FuncOp function) {
 /// Deallocation takes no loops but those of scf.
 static LogicalResult liftBranches(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>()) {
-    if (function.isExternal() || function.getBody().hasOneBlock() ||
-        !hasTensors(function))
+    if (function.isExternal() || !hasTensors(function))
       continue;
-    ControlFlowToSCFTransformation toSCF;
-    DominanceInfo dominance(function);
-    if (failed(transformCFGToSCF(function.getBody(), toSCF, dominance)))
-      return failure();
+    SmallVector<Region *> graphs;
+    function.walk([&](Region *region) {
+      if (!region->empty() && !region->hasOneBlock())
+        graphs.push_back(region);
+    });
+    for (Region *graph : graphs) {
+      ControlFlowToSCFTransformation toSCF;
+      DominanceInfo dominance(function);
+      if (failed(transformCFGToSCF(*graph, toSCF, dominance)))
+        return failure();
+    }
   }
   return success();
 }

@@ -19,4 +19,5 @@ mlir_ad_sources(
   Runtime.cpp
   StructuredToBranches.cpp
   Unwinding.cpp
+  WordPairs.cpp
   Words.cpp)

@@ -1,6 +1,7 @@
 // Lowers `ad.copy` and `ad.mirror`, which walk a block of shadow memory by its
 // layout.
 
+#include "Dialect/ReplayAttributes.h"
 #include "Dialect/StageAttributes.h"
 #include "ShadowWords.h"
 #include "Steps.h"
@@ -48,7 +49,9 @@ public:
   BlockEmitter(Operation *op, Runtime &runtime, Action action, int64_t period,
                SmallVector<Run> runs)
       : b(op), words(b, runtime), isTagged(op->hasAttr(attr::tagged)),
-        action(action), period(period), runs(std::move(runs)) {}
+        coversSeeds(op->hasAttr(attr::displaced)),
+        isUnsplit(op->hasAttr(attr::unsplit)), action(action), period(period),
+        runs(std::move(runs)) {}
 
   void emit(Position start, Value bytes);
 
@@ -61,8 +64,8 @@ private:
   Value load(const Run &run, Value address) {
     return LLVM::LoadOp::create(b, run.type, address, /*alignment=*/1);
   }
-  void store(Value value, Value address) {
-    LLVM::StoreOp::create(b, value, address, /*alignment=*/1);
+  Operation *store(Value value, Value address) {
+    return LLVM::StoreOp::create(b, value, address, /*alignment=*/1);
   }
 
   Words::Place placeOf(const Run &run, Value address) {
@@ -87,6 +90,7 @@ private:
   Words words;
   /// The source has the widths of its adjoints noted.
   bool isTagged;
+  bool coversSeeds, isUnsplit;
   Action action;
   int64_t period;
   SmallVector<Run> runs;
@@ -125,7 +129,9 @@ void BlockEmitter::writeElement(const Run &run, Position at, Value value) {
       value = overwriteWord(b, old, value);
     }
   }
-  store(value, at.target);
+  Operation *made = store(value, at.target);
+  if (coversSeeds && run.isWord())
+    setFlag(made, attr::displaced);
 }
 
 void BlockEmitter::addElement(const Run &run, Position at, Value value) {
@@ -175,9 +181,12 @@ std::optional<SmallVector<Run>> BlockEmitter::listElements(int64_t bytes) {
     for (const Run &run : runs) {
       int64_t offset = base + run.offset;
       int64_t end = offset + run.countWithin(bytes - base) * run.stride();
+      // The block may start in the middle of a word.
+      if (isUnsplit && run.kind == Run::Bytes && end - offset >= 8)
+        return std::nullopt;
       while (offset < end) {
         Run element{run.kind, run.type, offset, 1};
-        // The widest aligned piece, so that a pointer stays in one word.
+        // The widest aligned piece.
         if (run.kind == Run::Bytes)
           element.type = b.getIntegerType(
               8 * std::min(llvm::MinAlign(offset, 8),

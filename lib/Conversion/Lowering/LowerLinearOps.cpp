@@ -174,12 +174,17 @@ LogicalResult mlir::ad::lowerLinearOps(Operation *root) {
   dropUnusedRequirements(root);
   auto module = dyn_cast<ModuleOp>(root);
   Runtime runtime(module ? module : root->getParentOfType<ModuleOp>());
+  bool hasWords = false, hasRequests = false;
   WalkResult result = root->walk([&](Operation *op) -> WalkResult {
-    op->removeDiscardableAttr(attr::linear);
+    if (op->getRawDictionaryAttrs().contains(attr::linear))
+      op->removeDiscardableAttr(attr::linear);
+    hasRequests |= isRequest(op);
     if (isa<LoadOp, StoreOp, AccumulateOp, WordCastOp, WordAddOp, WordForgetOp>(
             op) &&
-        lowerWords(op, runtime))
+        lowerWords(op, runtime)) {
+      hasWords = true;
       return WalkResult::advance();
+    }
     return TypeSwitch<Operation *, LogicalResult>(op)
         .Case<LoadOp, StoreOp, AccumulateOp, RequireOp, SizedOp>(
             [](auto op) { return lower(op); })
@@ -187,5 +192,7 @@ LogicalResult mlir::ad::lowerLinearOps(Operation *root) {
             [&](auto op) { return lowerBlockOp(op, runtime); })
         .Default([](Operation *) { return success(); });
   });
+  if (module && hasWords && hasRequests)
+    separateWordPairs(module);
   return failure(result.wasInterrupted());
 }

@@ -7,7 +7,7 @@ llvm.func @sbrk(i64) -> !ptr
 // Open addressing. An entry is an address times 256, plus a width; 0 is free.
 //   0 entries   1 capacity, a power of two   2 entries in use
 !widths = !llvm.struct<(ptr, i64, i64)>
-llvm.mlir.global linkonce_odr hidden thread_local @__ad_widths() : !widths {
+llvm.mlir.global linkonce_odr hidden thread_local @__ad_widths() {ad.inactive} : !widths {
   %empty = llvm.mlir.zero : !widths
   llvm.return %empty : !widths
 }

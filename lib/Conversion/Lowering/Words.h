@@ -48,6 +48,9 @@ private:
   Runtime &runtime;
 };
 
+/// Makes lowered words fit for an outer request.
+void separateWordPairs(ModuleOp module);
+
 } // namespace mlir::ad
 
 #endif // AD_CONVERSION_LOWERING_WORDS_H
