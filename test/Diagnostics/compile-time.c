@@ -1,6 +1,7 @@
 // Refusals of C code, each with its reason.
 // RUN: not %clang -g -w -ferror-limit=0 -fpass-plugin=%plugin -c %s -o %t 2>&1 | FileCheck %s
 
+#include <setjmp.h>
 #include <stdlib.h>
 
 void __enzyme_autodiff(void *, ...), __enzyme_fwddiff(void *, ...);
@@ -67,11 +68,79 @@ void twoDirections(double *x) {
   scale(x);
 }
 
+static jmp_buf escape;
+double jumps(double *x, int n) {
+  // CHECK-DAG: error: '_setjmp' may return twice
+  return setjmp(escape) ? 0 : *x;
+}
+
+__attribute__((weak)) double replaceable(double x) { return x; }
+double callsWeak(double *x, int n) {
+  // CHECK-DAG: error: {{.*}}'replaceable', which has no body here that can be differentiated; its definition is weak
+  return replaceable(*x);
+}
+
+double branchesInAssembly(double x) {
+  __asm__ goto("" : : : : other);
+  return x;
+other:
+  return -x;
+}
+double callsAssembly(double *x, int n) {
+  // CHECK-DAG: error: {{.*}}'branchesInAssembly', which has no body {{.*}} its body uses asm goto
+  return branchesInAssembly(*x);
+}
+
+double elsewhere(double);
+double callsElsewhere(double *x, int n) {
+  // CHECK-DAG: error: {{.*}}'elsewhere', which has no body {{.*}} compile both with -flto=full
+  return elsewhere(*x);
+}
+
+typedef union {
+  long double wide;
+  double narrow;
+} Long;
+double copiesLong(Long *l, int n) {
+  l[0].wide *= 2;
+  // CHECK-DAG: error: {{.*}} things whose adjoints cannot be told apart
+  l[n] = l[0];
+  return n ? l[0].narrow * 2 : (double)l[1].wide;
+}
+
+double swapsAway(double *x, int n) {
+  char *bytes = (char *)x, kept[64] = {0};
+  for (int i = 0; i < n; i++) {
+    char byte = bytes[i];
+    bytes[i] = kept[i];
+    // CHECK-DAG: error: an active float is swapped, byte by byte, into memory that is never read as floats
+    kept[i] = byte;
+  }
+  return x[0] * x[1] + kept[n];
+}
+
+double *spaces[2];
+double loadsBoth(double *x, int n) {
+  typedef long Pair __attribute__((vector_size(16), aligned(8)));
+  // CHECK-DAG: error: several pointers to a workspace are loaded from a global at once
+  Pair both = *(Pair *)spaces;
+  double *space = (double *)both[n];
+  space[n] = *x;
+  return space[0] * space[1];
+}
+
 void requests(double *x, double *dx, int n) {
   __enzyme_autodiff(indirect, x, dx, n);
   __enzyme_autodiff(assembly, x, dx, n);
   __enzyme_autodiff(exposed, x, dx, n);
   __enzyme_autodiff(resizes, x, dx, n);
+  __enzyme_autodiff(jumps, x, dx, n);
+  __enzyme_autodiff(callsWeak, x, dx, n);
+  __enzyme_autodiff(callsAssembly, x, dx, n);
+  __enzyme_autodiff(callsElsewhere, x, dx, n);
+  __enzyme_autodiff(copiesLong, x, dx, n);
+  __enzyme_autodiff(swapsAway, x, dx, n);
+  __enzyme_autodiff(loadsBoth, x, dx, n);
   __enzyme_autodiff(selectsBytes, x, dx, n);
   __enzyme_autodiff(sharesBytes, x, dx, x, dx, n);
   __enzyme_fwddiff(twoDirections, enzyme_width, 2, x, dx, dx + 1);

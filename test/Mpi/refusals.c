@@ -47,6 +47,32 @@ static void cancelled(double *x) {
   MPI_Cancel(&request);
 }
 
+static void typePerRank(double *x) {
+  // CHECK-DAG: refusals.c:[[#@LINE+1]]:{{.*}} error: {{.*}}a datatype per rank is not followed
+  MPI_Alltoallw(x, 0, 0, 0, x + 2, 0, 0, 0, WORLD);
+}
+
+static void peeks(double *x) {
+  int done;
+  // CHECK-DAG: refusals.c:[[#@LINE+1]]:{{.*}} error: {{.*}}comes when its request is completed; use MPI_Test
+  MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
+}
+
+static void joins(double *x) {
+  MPI_Comm other;
+  // CHECK-DAG: refusals.c:[[#@LINE+1]]:{{.*}} error: {{.*}}other jobs do not take part in the derivative
+  MPI_Comm_join(0, &other);
+}
+
+#ifdef OPEN_MPI
+int MPI_Send_c(const void *, long, MPI_Datatype, int, int, MPI_Comm);
+#endif
+
+static void largeCount(double *x) {
+  // CHECK-DAG: refusals.c:[[#@LINE+1]]:{{.*}} error: {{.*}}calls with large counts have no derivative
+  MPI_Send_c(x, 1, MPI_DOUBLE, 0, 0, WORLD);
+}
+
 static void fortran(double *x) {
   int any = 0;
   // CHECK-DAG: refusals.c:[[#@LINE+1]]:{{.*}} error: {{.*}}'mpi_bcast_' cannot {{.*}} only MPI's C functions
@@ -97,6 +123,10 @@ void requests(double *x, double *dx, double *workspace) {
   __enzyme_autodiff(neighbours, x, dx);
   __enzyme_autodiff(matched, x, dx);
   __enzyme_autodiff(cancelled, x, dx);
+  __enzyme_autodiff(typePerRank, x, dx);
+  __enzyme_autodiff(peeks, x, dx);
+  __enzyme_autodiff(joins, x, dx);
+  __enzyme_autodiff(largeCount, x, dx);
   __enzyme_autodiff(fortran, x, dx);
   __enzyme_autodiff(product, x, dx);
   __enzyme_autodiff(bytes, x, dx);

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from mlir_ad import ExecutionEngine, ExecutionError, Module, PassManager, compile_c
+from mlir_ad import ExecutionEngine, ExecutionError, MLIRError, Module, PassManager, compile_c
 
 SOURCE = """// Line 1
 !any = memref<?xf64, strided<[?], offset: ?>>
@@ -101,6 +101,7 @@ int quit(int how) {
   if (how == 1) exit(3);
   if (how == 2) abort();
   if (how == 3) __builtin_trap();
+  if (how == 6) __builtin_debugtrap();
   if (how == 4) return *(volatile int *)8;
   volatile char frame[512];
   frame[0] = how;
@@ -314,6 +315,7 @@ def test_a_write_that_cannot_be_foreseen(c_engine):
         (3, "trap"),
         (4, "invalid memory access"),
         (5, "stack overflow"),
+        (6, "breakpoint"),
     ],
 )
 def test_ways_to_end_a_process(c_engine, how, message):
@@ -331,6 +333,12 @@ def test_faults_of_others_are_left_alone():
     script = "import ctypes, mlir_ad; mlir_ad.Module.parse(''); ctypes.string_at(8)"
     done = subprocess.run([sys.executable, "-X", "faulthandler", "-c", script], capture_output=True, timeout=120)
     assert done.returncode == -signal.SIGSEGV and b"Segmentation fault" in done.stderr
+
+
+def test_other_machine():
+    module = Module.parse('module attributes {llvm.target_triple = "riscv64-unknown-linux-gnu"} {}')
+    with pytest.raises(MLIRError, match="the module is for riscv64"):
+        ExecutionEngine(module)
 
 
 def test_linking(c_engine):

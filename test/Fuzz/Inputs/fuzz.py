@@ -54,7 +54,7 @@ def judge(options, data):
     if done.returncode not in (0, 1) or re.search("internal error|Sanitizer|runtime error", messages):
         return "failed", f"status {done.returncode}\n{messages[:1500]}"
     if done.returncode == 1:
-        is_clean = "error" in messages and not done.stdout
+        is_clean = options.expect in messages and not done.stdout
         return ("refused", None) if is_clean else ("failed", "no message, or half an output")
     verified = run([options.llvm_tools / "llvm-as", "-o", "/dev/null"], done.stdout)
     if verified.returncode:
@@ -69,6 +69,7 @@ def main():
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--seeds", nargs=2, type=int, default=[1, 1000], metavar=("FIRST", "LAST"))
     parser.add_argument("--keep", type=pathlib.Path, default=".")
+    parser.add_argument("--expect", default="error", help="what each refusal has to say")
     options = parser.parse_args()
     samples = load_samples(options.llvm_tools)
     failures = 0
