@@ -121,7 +121,7 @@ void ad::classifyPartials(func::FuncOp linearized) {
 
 namespace {
 /// Follows three facts through the linear values of a sweep. Memory is one
-/// place.
+/// place, which is finite until the first store of what may not be.
 class GuardAnalysis {
 public:
   GuardAnalysis(func::FuncOp root, SymbolTable &symbols) : symbols(symbols) {
@@ -133,9 +133,9 @@ public:
       known = size();
       // Facts go down to the callees, and come back up.
       for (size_t i = 0; i < functions.size(); ++i)
-        functions[i]->walk([&](Operation *op) { visit(op); });
+        visitInOrder(functions[i]);
       for (size_t i = functions.size(); i-- > 1;)
-        functions[i - 1]->walk([&](Operation *op) { visit(op); });
+        visitInOrder(functions[i - 1]);
     }
   }
 
@@ -145,7 +145,20 @@ public:
 private:
   size_t size() const {
     return functions.size() + infinite.size() + discarded.size() +
-           vanished.size() + inMemory;
+           vanished.size() + infiniteBefore.size() + infiniteAfter.size();
+  }
+
+  void visitInOrder(Operation *op) {
+    if (isa<func::FuncOp>(op))
+      inMemory = infiniteBefore.contains(op);
+    else if (op->getNumRegions() && !isa<scf::IfOp, InvokeOp>(op))
+      inMemory |= infiniteAfter.contains(op);
+    for (Region &region : op->getRegions())
+      for (Operation &inner : region.getOps())
+        visitInOrder(&inner);
+    visit(op);
+    if (inMemory && op->getNumRegions())
+      infiniteAfter.insert(op);
   }
 
   void copy(ValueRange from, ValueRange to) {
@@ -223,6 +236,9 @@ private:
         (op->hasAttr(attr::scope) || op->hasAttr(attr::tangentResults))) {
       auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
       functions.insert(callee);
+      if (inMemory)
+        infiniteBefore.insert(callee);
+      inMemory |= infiniteAfter.contains(callee);
       copy(call.getOperands(), callee.getArguments());
       copy(callee.front().getTerminator()->getOperands(), call.getResults());
     } else if (isa<CallOpInterface>(op) && op->getNumResults() > 1) {
@@ -232,7 +248,10 @@ private:
   }
 
   SymbolTable &symbols;
+  /// Whether memory may hold an infinite tangent: here, and at the start and
+  /// the end of functions and loops.
   bool inMemory = false;
+  DenseSet<Operation *> infiniteBefore, infiniteAfter;
 };
 } // namespace
 

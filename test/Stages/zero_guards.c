@@ -32,6 +32,23 @@ static double previous(double x, const double *data, int n) {
   return kept;
 }
 
+static void takeRoot(double *x, int depth) {
+  if (depth)
+    takeRoot(x, depth - 1);
+  else
+    *x = sqrt(*x);
+}
+
+// An infinite slope is stored after the product, and meets it an iteration later.
+static double later(double x, double zero, int n) {
+  double cells[2] = {x, x}, product = 0;
+  for (int i = 0; i < n; i++) {
+    product = cells[0] * zero + x;
+    takeRoot(cells + (n & 1), n);
+  }
+  return product;
+}
+
 int main(void) {
   double data[3] = {2, opaque(NAN), 5};
   CHECK_CLOSE(
@@ -46,6 +63,8 @@ int main(void) {
   CHECK_CLOSE(gradient[0], 0, 0);
   CHECK_CLOSE(__enzyme_fwddiff((void *)norm, origin, ones, opaque_int(2)), 0,
               0);
+
+  CHECK_CLOSE(__enzyme_fwddiff((void *)later, opaque(0), 1.0, enzyme_const, opaque(0), opaque_int(2)), 1, 0);
 
   CHECK_CLOSE(__enzyme_autodiff((void *)logistic, opaque(-1000)), 0, 0);
   CHECK_CLOSE(__enzyme_fwddiff((void *)logistic, opaque(-1000), 1.0), 0, 0);
