@@ -119,10 +119,10 @@ static void addMembers(Operation *op, std::vector<Member> &members) {
                  arith::ExtFOp, arith::TruncFOp>(op) &&
              op->hasAttr(attr::linear) && fitsLane(op->getResult(0)) &&
              fitsLane(op->getOperands().back())) {
-    members.push_back({op,
-                       llvm::to_vector<3>(
-                           llvm::make_pointer_range(op->getOpOperands())),
-                       {op->getResult(0)}});
+    members.push_back(
+        {op,
+         llvm::to_vector<3>(llvm::make_pointer_range(op->getOpOperands())),
+         {op->getResult(0)}});
   }
 }
 
@@ -292,7 +292,8 @@ private:
       b.setInsertionPointAfterValue(vector);
       for (auto [lane, scalar] : llvm::enumerate(scalars)) {
         Value part = LLVM::ExtractElementOp::create(b, vector, index(lane));
-        lanes[part] = lanes[scalar] = {vector, lane};
+        lanes[part] = {vector, lane};
+        lanes[scalar] = {vector, lane};
         for (OpOperand *use : uses[lane])
           if (first.isCarried() || !precedes(use->getOwner()))
             use->set(part);
@@ -348,7 +349,6 @@ private:
   DenseMap<Operation *, size_t> order;
   /// The vector that holds a scalar, and in which lane.
   DenseMap<Value, std::pair<Value, size_t>> lanes;
-  
 };
 } // namespace
 
