@@ -75,6 +75,8 @@ private:
   size_t allowance = 100000;
   /// The copies that are being made, each for a call in the one before.
   unsigned depth = 0;
+  /// A copy has been refused, and is not fit to be simplified.
+  bool isTooDeep = false;
 };
 
 } // namespace
@@ -189,6 +191,7 @@ Function *Preparer::getCopy(Function &body) {
   if (copy->size() > mlir::ad::maxLoopNesting &&
       getLoopDepth(*copy) > mlir::ad::maxLoopNesting) {
     (void)program.error(Site{&body}, mlir::ad::describeDeepNesting());
+    isTooDeep = true;
     return copy;
   }
 
@@ -595,14 +598,14 @@ Prepared Preparer::run() {
     }
   }
   choosePersonality();
-  for (unsigned next = 0; next < live.size() && !program.hadError; ++next) {
+  for (unsigned next = 0; next < live.size() && !isTooDeep; ++next) {
     auto *function = dyn_cast<Function>(live[next]);
     if (function && !function->isDeclaration())
       complete(*function);
     else
       describe(*live[next]);
   }
-  if (program.hadError)
+  if (isTooDeep)
     return std::move(result);
   eraseUnused();
   for (Function &function : *result.module)

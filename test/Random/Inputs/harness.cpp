@@ -35,6 +35,9 @@ double otherDirection(int i) { return coarse(sin(1.1 * i + 0.7)); }
 double weight(int i) { return coarse(0.9 + 0.5 * sin(0.8 * i)); }
 double garbage(int) { return NAN; }
 
+/// Whether the caller's pointers lead to one array, as at the second point.
+bool overlaps = false;
+
 /// One set of arguments, each in a block of its own as far as a program knows.
 struct World {
   double x[8], data[4], pointee[4];
@@ -72,8 +75,8 @@ struct World {
   void link() {
     outside = {y, &record, &body, cells, numbers, precise};
     record.tag = body.id = 3;
-    record.data = data;
-    cells[1].pointer = pointee;
+    record.data = overlaps ? body.velocity : data;
+    cells[1].pointer = overlaps ? body.velocity : pointee;
   }
 
   double get(int i) const {
@@ -310,6 +313,7 @@ private:
   dup2(STDOUT_FILENO, STDERR_FILENO);
   bool hasGradient = false;
   for (int point = 0; point < 2; ++point) {
+    overlaps = point == 1;
     Check check(subject, point);
     check.run();
     hasGradient |= check.hasGradient();
