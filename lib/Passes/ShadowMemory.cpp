@@ -226,7 +226,8 @@ void Linearizer::mirrorMixedStore(Value value, Value memory) {
       whole.request.mode != Request::Mode::Forward && contents.visible &&
       contents.surelyShared &&
       (whole.isOutermost || analysis.mayReceiveFloat(memory, current));
-  if (isKept && hasShadow(value))
+  // A pointer without a shadow, or a small integer, replaces a seed too.
+  if (isKept)
     noteSeeds(memory,
               splat(*this, getI64Type(), analysis.getGraph().sizeOf(type)));
   Value words = castBits(*this, shadow(value), type);
