@@ -8,8 +8,9 @@
 
 namespace mlir::ad::attr {
 
-/// Unit. On the allocation of a shadow: a forward replay leaves tangents in it.
-/// On an `ad.tape.defer`: it only lists such a shadow and its size. On an
+/// Boolean, on the allocation of a shadow in which a forward replay leaves
+/// tangents: whether the caller surely never sees it. Unit, on an
+/// `ad.tape.defer`: it only lists such a shadow and its size. On an
 /// `ad.tape.release`: it only zeroes the listed shadows.
 inline constexpr StringLiteral replayed = "ad.replayed";
 

@@ -439,7 +439,7 @@ bool ActivityAnalysis::allocatesHiddenShadow(Operation *op) const {
   return cell && llvm::any_of(cell->targets, [&](const Target &target) {
            const Object &object = *target.object;
            return object.site == op && object.isOwn() && object.shadowed &&
-                  !object.escapes;
+                  (!object.escapes || object.origin != Origin::Heap);
          });
 }
 

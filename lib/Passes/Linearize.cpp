@@ -190,6 +190,16 @@ LogicalResult Linearizer::linearizeBlock(Block &block) {
   return success();
 }
 
+static bool allocatesShadow(const ActivityAnalysis &analysis, Operation *op) {
+  const Cell *cell = op->getNumResults() == 1
+                         ? analysis.getGraph().find(op->getResult(0))
+                         : nullptr;
+  return cell && llvm::any_of(cell->targets, [&](const Target &target) {
+           const Object &object = *target.object;
+           return object.site == op && object.isOwn() && object.shadowed;
+         });
+}
+
 /// Notes the direction of the linear ops after `last`.
 static void markLane(Operation *last, unsigned lane) {
   for (Operation *made = last->getNextNode(); made; made = made->getNextNode())
@@ -211,9 +221,10 @@ LogicalResult Linearizer::applyRule(DifferentiableOpInterface rule) {
     if (whole.isOutermost && whole.request.width > 1)
       markLane(last, lane);
     if (whole.request.mode == Request::Mode::Split &&
-        analysis.allocatesHiddenShadow(rule))
+        allocatesShadow(analysis, rule))
       if (Operation *allocation = shadow(rule->getResult(0)).getDefiningOp())
-        setFlag(allocation, attr::replayed);
+        allocation->setAttr(attr::replayed,
+                            getBoolAttr(analysis.allocatesHiddenShadow(rule)));
   }
   return success();
 }

@@ -319,6 +319,12 @@ private:
     } else {
       return;
     }
+    // A negative size: the caller may keep this shadow, unless the tape frees
+    // it.
+    if (auto isHidden = op->getAttrOfType<BoolAttr>(attr::replayed);
+        isHidden && !isHidden.getValue())
+      bytes = arith::SubIOp::create(b, arith::ConstantIntOp::create(b, 0, 64),
+                                    bytes);
     setFlag(TapeDeferOp::create(b, tape, shadow, bytes, nullptr),
             attr::replayed);
   }

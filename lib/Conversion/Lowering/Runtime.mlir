@@ -390,9 +390,12 @@ llvm.func linkonce_odr hidden @__ad_keep_shadow(%entry: !ptr) attributes {no_unw
 }
 
 // Zeroes those shadows, so that the tangents of one replay are not the seeds of the next.
+// One with a negative size is the caller's, unless a newer entry frees it. The table of
+// widths serves as the set of what is freed.
 llvm.func linkonce_odr hidden @__ad_tape_clear(%tape: !ptr) attributes {no_unwind} {
   %null = llvm.mlir.zero : !ptr
   %zero = arith.constant 0 : i8
+  %freed = arith.constant 1 : i64
   %keep = llvm.mlir.addressof @__ad_keep_shadow : !ptr
   %deferredAt = llvm.getelementptr %tape[0, 4] : (!ptr) -> !ptr, !tape
   cf.br ^next(%deferredAt : !ptr)
@@ -404,15 +407,34 @@ llvm.func linkonce_odr hidden @__ad_tape_clear(%tape: !ptr) attributes {no_unwin
   %actionAt = llvm.getelementptr %entry[0, 1] : (!ptr) -> !ptr, !deferred
   %action = llvm.load %actionAt : !ptr -> !ptr
   %isShadow = llvm.icmp "eq" %action, %keep : !ptr
-  cf.cond_br %isShadow, ^clear, ^next(%entry : !ptr)
-^clear:
   %shadowAt = llvm.getelementptr %entry[2] : (!ptr) -> !ptr, i64
-  %bytesAt = llvm.getelementptr %entry[3] : (!ptr) -> !ptr, i64
   %shadow = llvm.load %shadowAt : !ptr -> !ptr
-  %bytes = llvm.load %bytesAt : !ptr -> i64
+  %address = llvm.ptrtoint %shadow : !ptr to i64
+  cf.cond_br %isShadow, ^measure, ^note
+^note:
+  %seeds = llvm.mlir.addressof @__ad_keep_seed : !ptr
+  %frees = llvm.icmp "ne" %action, %seeds : !ptr
+  scf.if %frees {
+    %c4 = arith.constant 4 : i64
+    llvm.call @__ad_width_note(%address, %c4, %freed) : (i64, i64, i64) -> ()
+  }
+  cf.br ^next(%entry : !ptr)
+^measure:
+  %none = arith.constant 0 : i64
+  %bytesAt = llvm.getelementptr %entry[3] : (!ptr) -> !ptr, i64
+  %size = llvm.load %bytesAt : !ptr -> i64
+  %isHidden = arith.cmpi sge, %size, %none : i64
+  cf.cond_br %isHidden, ^clear(%size : i64), ^search
+^search:
+  %noted = llvm.call @__ad_width_of(%address) : (i64) -> i64
+  %isFreed = arith.cmpi eq, %noted, %freed : i64
+  %positive = arith.subi %none, %size : i64
+  cf.cond_br %isFreed, ^clear(%positive : i64), ^next(%entry : !ptr)
+^clear(%bytes: i64):
   "llvm.intr.memset"(%shadow, %zero, %bytes) <{isVolatile = false}> : (!ptr, i8, i64) -> ()
   cf.br ^next(%entry : !ptr)
 ^done:
+  llvm.call @__ad_width_forget() : () -> ()
   llvm.return
 }
 
