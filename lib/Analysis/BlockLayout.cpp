@@ -193,17 +193,20 @@ static FailureOr<int64_t> addFloat(BlockLayout &layout, ArrayRef<Byte> rest,
   return size;
 }
 
+/// Words start at `phase`, unless an access shows otherwise.
 static LogicalResult addFields(BlockLayout &layout, ArrayRef<Byte> bytes,
-                               bool hasUntyped, bool isVisible) {
+                               int64_t phase, bool hasUntyped, bool isVisible) {
   // A copy may start in the middle of a word.
   const Byte *wide =
       llvm::find_if(bytes, [](const Byte &byte) { return byte.startsWord; });
-  int64_t phase = wide == bytes.end() ? 0 : (wide - bytes.begin()) % 8;
+  if (wide != bytes.end())
+    phase = (wide - bytes.begin()) % 8;
   layout.hasWords = needsWords(bytes, phase, isVisible);
   for (int64_t at = 0; at < layout.period;) {
     ArrayRef<Byte> rest = bytes.drop_front(at), word = rest.take_front(8);
     auto isFree = [&](int64_t count) {
-      return at % count == 0 && rest.size() >= static_cast<size_t>(count) &&
+      return (at - phase) % count == 0 &&
+             rest.size() >= static_cast<size_t>(count) &&
              llvm::none_of(rest.take_front(count),
                            [](const Byte &byte) { return byte.accessed; });
     };
@@ -269,16 +272,28 @@ static void dropMisaligned(SmallVectorImpl<Evidence> &evidence) {
   });
 }
 
+/// Where the first word starts in a block of the caller's, whose objects start
+/// at a word if they have any.
+static int64_t findPhase(const Cell *pointer) {
+  auto startsInWord = [](const Target &target) {
+    return target.object->origin == Object::Origin::Duplicated &&
+           target.offsets.stride % 8 == 0 &&
+           llvm::mod(target.offsets.phase, 8) == 4;
+  };
+  return pointer && llvm::any_of(pointer->targets, startsInWord) ? 4 : 0;
+}
+
 static FailureOr<BlockLayout> layOut(ArrayRef<Evidence> evidence,
-                                     int64_t extent, bool hasUntyped,
-                                     bool isVisible) {
+                                     int64_t extent, int64_t phase,
+                                     bool hasUntyped, bool isVisible) {
   BlockLayout layout;
   bool repeats = extent > maxPeriod;
   layout.period = repeats ? findPeriod(evidence) : extent;
   SmallVector<Byte> bytes(layout.period);
   for (const Evidence &each : evidence)
     paint(each, repeats, bytes);
-  if (failed(addFields(layout, bytes, hasUntyped, isVisible)))
+  if (failed(
+          addFields(layout, bytes, repeats ? 0 : phase, hasUntyped, isVisible)))
     return failure();
   // A block of f32 may end in the middle of a word.
   layout.mayEndInFloat =
@@ -300,7 +315,9 @@ FailureOr<BlockLayout> ActivityAnalysis::layout(const Cell *target,
            });
   };
   bool visible = isVisible(target) || isVisible(source);
-  FailureOr<BlockLayout> layout = layOut(evidence, extent, hasUntyped, visible);
+  int64_t phase = std::max(findPhase(target), findPhase(source));
+  FailureOr<BlockLayout> layout =
+      layOut(evidence, extent, phase, hasUntyped, visible);
   if (succeeded(layout))
     return layout;
   dropMisaligned(evidence);
@@ -308,7 +325,7 @@ FailureOr<BlockLayout> ActivityAnalysis::layout(const Cell *target,
   llvm::erase_if(evidence, [&](const Evidence &each) {
     return each.isUnsure && each.floats && storageSize(each.floats) > extent;
   });
-  return layOut(evidence, extent, hasUntyped, visible);
+  return layOut(evidence, extent, phase, hasUntyped, visible);
 }
 
 FailureOr<BlockLayout>
