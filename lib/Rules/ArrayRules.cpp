@@ -79,7 +79,8 @@ LogicalResult ad::linearizeMove(RuleBuilder &b, Operation *op) {
     Type type = operand.getType(), tangent = b.tangentType(operand);
     if (isFloatLike(type) && tangent && tangent != type)
       return b.refuse(
-          "the bits of an active float are reinterpreted as a float of another width, which has no derivative; convert the value instead");
+          "the bits of an active float are reinterpreted as a float of another "
+          "width, which has no derivative; convert the value instead");
     if (isMemoryType(type))
       operands.push_back(b.shadow(operand));
     else if (isFloatLike(type))

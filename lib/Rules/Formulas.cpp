@@ -235,7 +235,8 @@ LogicalResult ad::checkArithmetic(RuleBuilder &builder, ValueRange operands) {
       continue;
     if (tangent != type)
       return builder.refuse(
-          "the bits of an active float are reinterpreted as a float of another width, which has no derivative; convert the value instead");
+          "the bits of an active float are reinterpreted as a float of another "
+          "width, which has no derivative; convert the value instead");
     if (auto shaped = dyn_cast<ShapedType>(type);
         shaped && !shaped.hasStaticShape())
       return builder.refuse("arithmetic on a tensor of dynamic shape has no "

@@ -64,7 +64,9 @@ int main(void) {
   CHECK_CLOSE(__enzyme_fwddiff((void *)norm, origin, ones, opaque_int(2)), 0,
               0);
 
-  CHECK_CLOSE(__enzyme_fwddiff((void *)later, opaque(0), 1.0, enzyme_const, opaque(0), opaque_int(2)), 1, 0);
+  CHECK_CLOSE(__enzyme_fwddiff((void *)later, opaque(0), 1.0, enzyme_const,
+                               opaque(0), opaque_int(2)),
+              1, 0);
 
   CHECK_CLOSE(__enzyme_autodiff((void *)logistic, opaque(-1000)), 0, 0);
   CHECK_CLOSE(__enzyme_fwddiff((void *)logistic, opaque(-1000), 1.0), 0, 0);
