@@ -389,15 +389,46 @@ llvm.func linkonce_odr hidden @__ad_keep_shadow(%entry: !ptr) attributes {no_unw
   llvm.return
 }
 
+// An empty table for __ad_width_entry, with room for each deferred entry.
+llvm.func linkonce_odr hidden @__ad_make_set(%deferredAt: !ptr) -> !llvm.struct<(ptr, i64)>
+    attributes {no_unwind} {
+  %null = llvm.mlir.zero : !ptr
+  %zero = arith.constant 0 : i8
+  %c1 = arith.constant 1 : i64
+  %c2 = arith.constant 2 : i64
+  %c3 = arith.constant 3 : i64
+  cf.br ^next(%deferredAt, %c2, %c2 : !ptr, i64, i64)
+^next(%link: !ptr, %needed: i64, %capacity: i64):
+  %entry = llvm.load %link : !ptr -> !ptr
+  %more = llvm.icmp "ne" %entry, %null : !ptr
+  %raised = arith.addi %needed, %c2 : i64
+  %full = arith.cmpi ugt, %raised, %capacity : i64
+  %doubled = arith.shli %capacity, %c1 : i64
+  %room = arith.select %full, %doubled, %capacity : i64
+  cf.cond_br %more, ^next(%entry, %raised, %room : !ptr, i64, i64), ^done
+^done:
+  %bytes = arith.shli %capacity, %c3 : i64
+  %entries = llvm.call @__ad_allocate(%bytes) : (i64) -> !ptr
+  "llvm.intr.memset"(%entries, %zero, %bytes) <{isVolatile = false}> : (!ptr, i8, i64) -> ()
+  %none = llvm.mlir.poison : !llvm.struct<(ptr, i64)>
+  %half = llvm.insertvalue %entries, %none[0] : !llvm.struct<(ptr, i64)>
+  %set = llvm.insertvalue %capacity, %half[1] : !llvm.struct<(ptr, i64)>
+  llvm.return %set : !llvm.struct<(ptr, i64)>
+}
+
 // Zeroes those shadows, so that the tangents of one replay are not the seeds of the next.
-// One with a negative size is the caller's, unless a newer entry frees it. The table of
-// widths serves as the set of what is freed.
+// One with a negative size is the caller's, unless a newer entry frees it.
 llvm.func linkonce_odr hidden @__ad_tape_clear(%tape: !ptr) attributes {no_unwind} {
   %null = llvm.mlir.zero : !ptr
   %zero = arith.constant 0 : i8
-  %freed = arith.constant 1 : i64
+  %none = arith.constant 0 : i64
+  %c8 = arith.constant 8 : i64
   %keep = llvm.mlir.addressof @__ad_keep_shadow : !ptr
+  %seeds = llvm.mlir.addressof @__ad_keep_seed : !ptr
   %deferredAt = llvm.getelementptr %tape[0, 4] : (!ptr) -> !ptr, !tape
+  %set = llvm.call @__ad_make_set(%deferredAt) : (!ptr) -> !llvm.struct<(ptr, i64)>
+  %freed = llvm.extractvalue %set[0] : !llvm.struct<(ptr, i64)>
+  %capacity = llvm.extractvalue %set[1] : !llvm.struct<(ptr, i64)>
   cf.br ^next(%deferredAt : !ptr)
 ^next(%link: !ptr):
   %entry = llvm.load %link : !ptr -> !ptr
@@ -406,35 +437,34 @@ llvm.func linkonce_odr hidden @__ad_tape_clear(%tape: !ptr) attributes {no_unwin
 ^judge:
   %actionAt = llvm.getelementptr %entry[0, 1] : (!ptr) -> !ptr, !deferred
   %action = llvm.load %actionAt : !ptr -> !ptr
-  %isShadow = llvm.icmp "eq" %action, %keep : !ptr
   %shadowAt = llvm.getelementptr %entry[2] : (!ptr) -> !ptr, i64
   %shadow = llvm.load %shadowAt : !ptr -> !ptr
   %address = llvm.ptrtoint %shadow : !ptr to i64
-  cf.cond_br %isShadow, ^measure, ^note
-^note:
-  %seeds = llvm.mlir.addressof @__ad_keep_seed : !ptr
+  %place = llvm.call @__ad_width_entry(%freed, %capacity, %address) : (!ptr, i64, i64) -> !ptr
+  %isShadow = llvm.icmp "eq" %action, %keep : !ptr
+  cf.cond_br %isShadow, ^measure, ^other
+^other:
   %frees = llvm.icmp "ne" %action, %seeds : !ptr
-  scf.if %frees {
-    %c4 = arith.constant 4 : i64
-    llvm.call @__ad_width_note(%address, %c4, %freed) : (i64, i64, i64) -> ()
-  }
+  cf.cond_br %frees, ^note, ^next(%entry : !ptr)
+^note:
+  %key = arith.shli %address, %c8 : i64
+  llvm.store %key, %place : i64, !ptr
   cf.br ^next(%entry : !ptr)
 ^measure:
-  %none = arith.constant 0 : i64
   %bytesAt = llvm.getelementptr %entry[3] : (!ptr) -> !ptr, i64
   %size = llvm.load %bytesAt : !ptr -> i64
   %isHidden = arith.cmpi sge, %size, %none : i64
   cf.cond_br %isHidden, ^clear(%size : i64), ^search
 ^search:
-  %noted = llvm.call @__ad_width_of(%address) : (i64) -> i64
-  %isFreed = arith.cmpi eq, %noted, %freed : i64
+  %noted = llvm.load %place : !ptr -> i64
+  %isFreed = arith.cmpi ne, %noted, %none : i64
   %positive = arith.subi %none, %size : i64
   cf.cond_br %isFreed, ^clear(%positive : i64), ^next(%entry : !ptr)
 ^clear(%bytes: i64):
   "llvm.intr.memset"(%shadow, %zero, %bytes) <{isVolatile = false}> : (!ptr, i8, i64) -> ()
   cf.br ^next(%entry : !ptr)
 ^done:
-  llvm.call @__ad_width_forget() : () -> ()
+  llvm.call @free(%freed) : (!ptr) -> ()
   llvm.return
 }
 
