@@ -235,3 +235,17 @@ def test_explanations(compile_text):
     assert "Argument 0 ('x') reaches an output." in str(report)
     assert "Argument 1 ('k') reaches no output" in report.text and "x[0] &lt; 1" in report.html
     assert "Differentiation failed" in mlir_ad.explain(module, "g", mode="forward").text
+
+
+def test_union_of_widths(compile_text):
+    module = compile_text("""
+union number { double wide; float narrow[2]; };
+double f(double x, int n) {
+  union number all[4];
+  if (n) all[n].wide = x * x; else all[n].narrow[0] = all[n].narrow[1] = x;
+  all[2 * n + 1] = all[n];
+  all[2] = all[2 * n + 1];
+  return n ? all[2 * n].wide * x : all[n + 2].narrow[1] * 2;
+}""")
+    gradient = grad(module, "f", 0)
+    assert (gradient(2.0, 1), gradient(2.0, 0)) == (12, 2)

@@ -6,8 +6,10 @@ llvm.func @sbrk(i64) -> !ptr
 
 // Open addressing. An entry is an address times 256, plus a width; 0 is free.
 //   0 entries   1 capacity, a power of two   2 entries in use
+// The alignment is stated, as a JIT's emulated thread storage gives less than LLVM assumes.
 !widths = !llvm.struct<(ptr, i64, i64)>
-llvm.mlir.global linkonce_odr hidden thread_local @__ad_widths() {ad.inactive} : !widths {
+llvm.mlir.global linkonce_odr hidden thread_local @__ad_widths()
+    {alignment = 16 : i64, ad.inactive} : !widths {
   %empty = llvm.mlir.zero : !widths
   llvm.return %empty : !widths
 }
