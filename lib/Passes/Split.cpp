@@ -249,8 +249,12 @@ private:
     }
 
     for (auto [i, region] : llvm::enumerate(op->getRegions())) {
-      if (region.empty())
+      if (region.empty()) {
+        if (counterpart)
+          scf::IfOp::ensureTerminator(counterpart->getRegion(i), linear,
+                                      op->getLoc());
         continue;
+      }
       Block &block = region.front();
       OpBuilder inner(op->getContext()), innerLinear(op->getContext());
       inner.createBlock(&primal->getRegion(i));
