@@ -174,19 +174,13 @@ private:
     }
   }
 
-  bool isOnlyUsedAsTyped(Cell &cell) const {
-    Kinds own = kinds::of(cell.type) & bothWidths;
-    return own && used.lookup(&cell) == own;
-  }
-
   void decide(Cell &cell) {
     Kinds widths = (made.lookup(&cell) & bothWidths) | cell.floatKind();
     cell.eitherWidth =
         cell.isActive() &&
         (widths == bothWidths || (widths == kinds::F32 && cell.hasShadow())) &&
         (canBeWord(cell.type) ||
-         (!computedWith.contains(&cell) && !isOnlyUsedAsTyped(cell) &&
-          !isa<TensorType>(cell.type)));
+         (!computedWith.contains(&cell) && !isa<TensorType>(cell.type)));
   }
 
   FlowGraph &graph;
