@@ -7,9 +7,9 @@ set(library_headers ${CMAKE_INSTALL_INCLUDEDIR}/mlir-ad)
 
 # For programs that ask for derivatives.
 # A wheel copies the files as they are built, so they get their final search path now.
-set_target_properties(ad-opt ADPlugin MLIRADCAPI PROPERTIES
+set_target_properties(ad-opt ADPlugin ADDialectPlugin MLIRADCAPI PROPERTIES
                       INSTALL_RPATH ${LLVM_LIBRARY_DIR} BUILD_WITH_INSTALL_RPATH ON)
-install(TARGETS ad-opt ADPlugin EXPORT Tools
+install(TARGETS ad-opt ADPlugin ADDialectPlugin EXPORT Tools
         LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES include/ad.h include/ad.hpp TYPE INCLUDE)
 install(DIRECTORY include/enzyme TYPE INCLUDE OPTIONAL)

@@ -5,7 +5,8 @@ install(DIRECTORY ${root}/python/mlir_ad DESTINATION . COMPONENT Wheel
         PATTERN __pycache__ EXCLUDE)
 install(PROGRAMS ${MLIR_AD_BUILD}/python/mlir_ad/_native.${Python3_SOABI}.so
         DESTINATION mlir_ad COMPONENT Wheel)
-install(PROGRAMS ${MLIR_AD_BUILD}/lib/ADPlugin.so DESTINATION mlir_ad/lib COMPONENT Wheel)
+install(PROGRAMS ${MLIR_AD_BUILD}/lib/ADPlugin.so ${MLIR_AD_BUILD}/lib/ADDialectPlugin.so
+        DESTINATION mlir_ad/lib COMPONENT Wheel)
 install(FILES ${root}/include/ad.h ${root}/include/ad.hpp
         DESTINATION mlir_ad/include COMPONENT Wheel)
 install(DIRECTORY ${root}/include/enzyme DESTINATION mlir_ad/include COMPONENT Wheel)

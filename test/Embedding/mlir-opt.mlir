@@ -10,6 +10,10 @@
 // RUN:   | mlir-opt --convert-scf-to-cf --convert-to-llvm --reconcile-unrealized-casts \
 // RUN:   | mlir-runner -e main --entry-point-result=f32 | FileCheck %s --check-prefix=RAN
 
+// RUN: mkdir -p %t && cp %plugin %t
+// RUN: not mlir-opt %s --load-dialect-plugin=%t/ADPlugin.so 2>&1 | FileCheck %s --check-prefix=ALONE
+// ALONE: error: ADPlugin.so needs ADDialectPlugin.so in its folder
+
 // CHECK: func.func @main
 // RAN: 8.000000e+01
 
