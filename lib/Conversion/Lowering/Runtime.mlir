@@ -1,5 +1,6 @@
 // The helpers that generated code calls. Runtime.cpp copies those that a module
-// needs into it. They use libc alone.
+// needs into it. They use libc alone. Those that run once per chunk or tape are
+// `optimize_none`: optimising them costs a small file more than its derivative.
 
 // A tape is a bump allocator over a list of chunks, newest first. The cursor
 // and the end are multiples of 8. Until there is a chunk, they may lie on the
@@ -32,7 +33,7 @@ llvm.mlir.global private unnamed_addr constant @__ad_no_memory(
     "error: out of memory for the tape of a derivative; differentiate fewer steps at a time\00")
 
 llvm.func linkonce_odr hidden @__ad_fail(%message: !ptr)
-    attributes {no_inline, no_unwind, passthrough = ["cold", "noreturn"]} {
+    attributes {no_inline, optimize_none, no_unwind, passthrough = ["cold", "noreturn"]} {
   %stderr = arith.constant 2 : i32
   %status = arith.constant 1 : i32
   %format = llvm.mlir.addressof @__ad_line_format : !ptr
@@ -42,7 +43,8 @@ llvm.func linkonce_odr hidden @__ad_fail(%message: !ptr)
   llvm.unreachable
 }
 
-llvm.func linkonce_odr hidden @__ad_allocate(%bytes: i64) -> !ptr attributes {no_unwind} {
+llvm.func linkonce_odr hidden @__ad_allocate(%bytes: i64) -> !ptr
+    attributes {no_inline, optimize_none, no_unwind} {
   %null = llvm.mlir.zero : !ptr
   %limit = arith.constant 0x1000000000000000 : i64
   %possible = arith.cmpi ult, %bytes, %limit : i64
@@ -64,7 +66,8 @@ llvm.mlir.global linkonce_odr hidden @__ad_cache_key(-1 : i32) {alignment = 4 : 
 
 // Gives -1 if libc has no key left. The destructor is libc's, because one of
 // ours would dangle after dlclose.
-llvm.func linkonce_odr hidden @__ad_get_cache_key() -> i32 attributes {no_unwind} {
+llvm.func linkonce_odr hidden @__ad_get_cache_key() -> i32
+    attributes {no_inline, optimize_none, no_unwind} {
   %none = arith.constant -1 : i32
   %ok = arith.constant 0 : i32
   %c1 = arith.constant 1 : i32
@@ -93,7 +96,8 @@ llvm.func linkonce_odr hidden @__ad_get_cache_key() -> i32 attributes {no_unwind
 
 // Puts a chunk or null in the thread's slot, and gives the caller what is left
 // over: the old content, or the new one if it could not be stored.
-llvm.func linkonce_odr hidden @__ad_swap_cache(%new: !ptr) -> !ptr attributes {no_unwind} {
+llvm.func linkonce_odr hidden @__ad_swap_cache(%new: !ptr) -> !ptr
+    attributes {no_inline, optimize_none, no_unwind} {
   %none = arith.constant -1 : i32
   %ok = arith.constant 0 : i32
   %key = llvm.call @__ad_get_cache_key() : () -> i32
@@ -110,7 +114,8 @@ llvm.func linkonce_odr hidden @__ad_swap_cache(%new: !ptr) -> !ptr attributes {n
   llvm.return %left : !ptr
 }
 
-llvm.func linkonce_odr hidden @__ad_chunk_size(%chunk: !ptr) -> i64 attributes {no_unwind} {
+llvm.func linkonce_odr hidden @__ad_chunk_size(%chunk: !ptr) -> i64
+    attributes {no_inline, optimize_none, no_unwind} {
   %null = llvm.mlir.zero : !ptr
   %zero = arith.constant 0 : i64
   %exists = llvm.icmp "ne" %chunk, %null : !ptr
@@ -125,7 +130,8 @@ llvm.func linkonce_odr hidden @__ad_chunk_size(%chunk: !ptr) -> i64 attributes {
 }
 
 // The bytes that the tape has handed out, plus a header for each chunk.
-llvm.func linkonce_odr hidden @__ad_tape_used(%tape: !ptr) -> i64 attributes {no_unwind} {
+llvm.func linkonce_odr hidden @__ad_tape_used(%tape: !ptr) -> i64
+    attributes {no_inline, optimize_none, no_unwind} {
   %cursorAt = llvm.getelementptr %tape[0, 1] : (!ptr) -> !ptr, !tape
   %chunksAt = llvm.getelementptr %tape[0, 3] : (!ptr) -> !ptr, !tape
   %earlierAt = llvm.getelementptr %tape[0, 5] : (!ptr) -> !ptr, !tape
@@ -154,7 +160,7 @@ llvm.func linkonce_odr hidden @__ad_tape_create() -> !ptr attributes {no_unwind}
 // caller sets the cursor. Like malloc, it touches nothing that its caller can
 // see but the header, so values stay in registers across an allocation.
 llvm.func linkonce_odr hidden @__ad_tape_grow(%tape: !ptr {llvm.nocapture}, %bytes: i64) -> !ptr
-    attributes {no_inline, no_unwind, memory_effects = #llvm.memory_effects<
+    attributes {no_inline, optimize_none, no_unwind, memory_effects = #llvm.memory_effects<
       other = none, argMem = readwrite, inaccessibleMem = readwrite, errnoMem = readwrite,
       targetMem0 = none, targetMem1 = none>} {
   %null = llvm.mlir.zero : !ptr
@@ -214,7 +220,7 @@ llvm.func linkonce_odr hidden @__ad_tape_grow(%tape: !ptr {llvm.nocapture}, %byt
 
 // Frees a list of chunks, except one whose size is in [low, high], if any.
 llvm.func linkonce_odr hidden @__ad_free_chunks(%chunks: !ptr, %low: i64, %high: i64) -> !ptr
-    attributes {no_unwind} {
+    attributes {no_inline, optimize_none, no_unwind} {
   %null = llvm.mlir.zero : !ptr
   cf.br ^next(%chunks, %null : !ptr, !ptr)
 ^next(%chunk: !ptr, %kept: !ptr):
@@ -238,7 +244,8 @@ llvm.func linkonce_odr hidden @__ad_free_chunks(%chunks: !ptr, %low: i64, %high:
 
 // Leaves the thread one chunk that would have held all `used` bytes, up to
 // 1 GiB, and frees the rest.
-llvm.func linkonce_odr hidden @__ad_recycle(%chunks: !ptr, %used: i64) attributes {no_unwind} {
+llvm.func linkonce_odr hidden @__ad_recycle(%chunks: !ptr, %used: i64)
+    attributes {no_inline, optimize_none, no_unwind} {
   %null = llvm.mlir.zero : !ptr
   %cap = arith.constant 0x40000000 : i64
   %overhead = arith.constant 32 : i64
@@ -357,7 +364,7 @@ llvm.func linkonce_odr hidden @__ad_tape_rewind(%tape: !ptr {llvm.nocapture}, %c
 }
 
 llvm.func linkonce_odr hidden @__ad_tape_release(%tape: !ptr {llvm.nocapture})
-    attributes {no_inline, no_unwind} {
+    attributes {no_inline, optimize_none, no_unwind} {
   %null = llvm.mlir.zero : !ptr
   %zero = arith.constant 0 : i64
   %chunksAt = llvm.getelementptr %tape[0, 3] : (!ptr) -> !ptr, !tape
