@@ -94,7 +94,12 @@ Error mlir::ad::linkMpiHelpers(Module &module) {
   helpers->setDataLayout(module.getDataLayout());
   for (NamedMDNode &node : make_early_inc_range(helpers->named_metadata()))
     helpers->eraseNamedMetadata(&node);
-  if (Linker::linkModules(module, std::move(helpers), Linker::LinkOnlyNeeded))
+  // The linker lets a variable take the place of a weak function.
+  auto isVariable = [&](const Function &helper) {
+    return !helper.hasLocalLinkage() && module.getNamedGlobal(helper.getName());
+  };
+  if (any_of(*helpers, isVariable) ||
+      Linker::linkModules(module, std::move(helpers), Linker::LinkOnlyNeeded))
     return createStringError("the helpers for MPI clash with a symbol of this "
                              "file; rename it");
   return Error::success();

@@ -41,6 +41,14 @@ static double total(double *x, long n) {
   return sum;
 }
 
+static double scan(double *x, long n) {
+  void **pointers = (void **)(x + 1);
+  for (long i = 0; i < n; i++)
+    if (pointers[i])
+      return 0;
+  return *x * *x;
+}
+
 static double square(double x) { return x * x; }
 static double cube(double x) { return x * x * x; }
 static double first(double *x) { return *x * *x; }
@@ -60,6 +68,12 @@ int main(void) {
   double *values = calloc(2 * many, sizeof *values);
   // CHECK: 'total' is not checked: it has more than four million inputs and outputs
   __enzyme_autodiff(total, values, values + many, many);
+  free(values);
+
+  many *= 2;
+  values = calloc(2 * many, sizeof *values);
+  // CHECK: 'scan' is not checked: it uses too much memory
+  __enzyme_autodiff(scan, values, values + many, many - 1);
   free(values);
 
   forks = 0;

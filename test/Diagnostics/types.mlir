@@ -84,3 +84,15 @@ func.func @request(%x: tensor<2xf64>, %n: index) -> tensor<2xf64> {
   %d = ad.reverse @f(%x, %n, %x) [active, const] -> [activenoneed] : (tensor<2xf64>, index, tensor<2xf64>) -> tensor<2xf64>
   return %d : tensor<2xf64>
 }
+
+// -----
+
+func.func @f(%x: f64) -> f64 {
+  // expected-error @below {{active data reaches 'llvm.unheard', which has no derivative rule}}
+  %y = llvm.call_intrinsic "llvm.unheard"(%x) : (f64) -> f64
+  return %y : f64
+}
+func.func @request(%x: f64) -> f64 {
+  %d = ad.forward @f(%x, %x) [dup] -> [dupnoneed] : (f64, f64) -> f64
+  return %d : f64
+}

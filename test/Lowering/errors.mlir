@@ -34,6 +34,14 @@ func.func @f(%p: !llvm.ptr, %x: f32) {
 // -----
 
 func.func @f(%p: !llvm.ptr, %n: i64) {
+  // expected-error @+1 {{needs fields of three: offset, count and kind}}
+  ad.copy %p, %n {period = 8, fields = array<i64: 0, 1>} : !llvm.ptr
+  return
+}
+
+// -----
+
+func.func @f(%p: !llvm.ptr, %n: i64) {
   // expected-error @+1 {{needs a positive period}}
   ad.copy %p, %n {period = 0, fields = array<i64>} : !llvm.ptr
   return

@@ -135,6 +135,8 @@ def test_structs(compile_text):
         gradient([2, 0], samples)
     with pytest.raises(TypeError, match=r"argument 1 \('s'\) of 'f' must have dtype"):
         gradient([2, 0, 3], np.zeros(4))
+    with pytest.raises(TypeError, match=r"argument 0 .* must hold floats, not None"):
+        gradient(None, samples)
     for name, message in [("by_value", "struct by value"), ("rows", "leads to pointers"), ("variadic", "variadic")]:
         with pytest.raises(TypeError, match=message):
             grad(module, name)
@@ -180,8 +182,16 @@ def test_diagnostics(compile_text, tmp_path):
         compile_text("", flags=["--nonsense"])
     with pytest.raises(MLIRError, match="made no code"):
         compile_text("", ".txt")
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(FileNotFoundError, match="takes the path of a source file, and there is none at"):
         mlir_ad.compile_c(tmp_path / "absent.c")
+    with pytest.raises(TypeError, match="needs at least one source file"):
+        mlir_ad.compile_c()
+
+
+def test_without_clang(compile_text, monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda name: None)
+    with pytest.raises(FileNotFoundError, match="compile_c needs clang-22 on PATH"):
+        compile_text("")
 
 
 def test_a_stop_of_generated_code(compile_text):

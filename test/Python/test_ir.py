@@ -156,20 +156,20 @@ def test_threads_share_a_context():
 
 def test_objects_of_the_wrong_kind():
     module = Module.parse(CUBE)
-    for attempt in (
-        Module,
-        lambda: Module.parse(None),
-        lambda: Module.parse(CUBE, context=module),
-        lambda: PassManager.parse(3),
-        lambda: PassManager().run(CUBE),
-        lambda: ExecutionEngine(None),
-        lambda: ExecutionEngine(module, shared_libs="libm.so.6"),
-        lambda: grad(CUBE, "cube"),
-        lambda: grad(module, len),
-        lambda: copy.deepcopy(module),
-        lambda: pickle.dumps(module, protocol=0),
-    ):
-        with pytest.raises(TypeError):
+    for message, attempt in [
+        ("use Module.parse, Module.from_llvm_ir or", Module),
+        ("must be str or bytes, not NoneType", lambda: Module.parse(None)),
+        ("Context", lambda: Module.parse(CUBE, context=module)),
+        ("must be str or bytes, not int", lambda: PassManager.parse(3)),
+        ("Module, not str", lambda: PassManager().run(CUBE)),
+        ("expected a mlir_ad.Module, not NoneType", lambda: ExecutionEngine(None)),
+        ("shared_libs", lambda: ExecutionEngine(module, shared_libs="libm.so.6")),
+        ("expected a mlir_ad.Module, not str", lambda: grad(CUBE, "cube")),
+        ("a function is given by its name", lambda: grad(module, len)),
+        ("cannot be pickled or copied", lambda: copy.deepcopy(module)),
+        ("cannot be pickled or copied", lambda: pickle.dumps(module, protocol=0)),
+    ]:
+        with pytest.raises(TypeError, match=message):
             attempt()
     with pytest.raises(ValueError, match=r"no function 'cubed' \(it has: cube, slope\)"):
         grad(module, "cubed")

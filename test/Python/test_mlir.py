@@ -128,12 +128,15 @@ def test_several_results():
 
 
 def test_requests_that_make_no_sense():
-    module = Module.parse(SEVERAL)
+    module = Module.parse(SEVERAL + "func.func @one(%x: f64, %n: i32) -> f64 { return %x : f64 }")
     for message, attempt in [
         ("grad needs one float, but 'f' gives 2", lambda: grad(module, "f")),
         ("hessian needs a real scalar, but result 0 of 'lanes' is a vector", lambda: hessian(module, "lanes")),
         ("'count' neither returns nor writes floats", lambda: grad(module, "count")),
         ("outputs names argument 0 of 'f', which is passed by value", lambda: jvp(module, "f", 0, outputs=0)),
+        ("'count' returns no floats, and outputs names no argument", lambda: jvp(module, "count", (), outputs=())),
+        ("has_aux is set, but 'one' has only one result", lambda: grad(module, "one", has_aux=True)),
+        ("argument 1 of 'one' has no derivative, so its tangent", lambda: jvp(module, "one")((2, 3), (1, 1))),
         ("expected 2 tangents, not 1", lambda: jvp(module, "f")((2, 3), (1,))),
         ("expected 3 cotangents", lambda: vjp(module, "f")(2, 3)[1](1)),
         ("the tangent of argument 0 of 'f' must be a number", lambda: jvp(module, "f", 0)((2, 3), "one")),

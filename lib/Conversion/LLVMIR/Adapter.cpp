@@ -500,10 +500,12 @@ void RequestLowering::lowerStopGradient(CallBase &call) {
   redirect(call, adapter);
 }
 
-void RequestLowering::lowerToFailure(CallBase &call, const Twine &message) {
+void RequestLowering::lowerToFailure(CallBase &call) {
   Function *adapter = createAdapter(call);
   HelperBuilder builder(adapter);
-  std::string text = ("error: " + message + "\n").str();
+  std::string text = "error: '" + getSourceName(*call.getFunction()) +
+                     "' requests a derivative of its arguments, so it must be "
+                     "called directly, from the file that defines it\n";
   Module &module = program.module;
   Type *size = builder.getIntPtrTy(builder.layout);
   builder.CreateCall(module.getOrInsertFunction("write", size,

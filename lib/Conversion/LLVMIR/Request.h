@@ -90,8 +90,8 @@ public:
   LogicalResult lowerInactiveCall(CallBase &call, Function &callee);
   /// The call gives its operand, with derivative zero.
   void lowerStopGradient(CallBase &call);
-  /// The call ends the program with `message`.
-  void lowerToFailure(CallBase &call, const Twine &message);
+  /// The call is in a wrapper whose arguments are unknown; it ends the program.
+  void lowerToFailure(CallBase &call);
 
 private:
   friend class AdapterBuilder;

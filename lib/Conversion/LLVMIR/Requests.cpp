@@ -256,7 +256,7 @@ LogicalResult lowerRequests(Program &program) {
   for (const EntryCall &found : findEntryCalls(program.module)) {
     // Nothing calls a twin, so a wrapper's twin never learns its arguments.
     if (program.twins.contains(found.call->getFunction()) && !isInSight(found))
-      lowering.lowerToFailure(*found.call, "a request's function is unknown");
+      lowering.lowerToFailure(*found.call);
     else
       (void)lower(program, lowering, found);
   }

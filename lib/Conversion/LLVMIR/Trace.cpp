@@ -240,10 +240,7 @@ bool RequestExposer::expose(CallBase &call) {
     return false;
   // Every caller in sight now has its own copy of the request.
   spent.insert(host);
-  lowering.lowerToFailure(
-      call, "'" + getSourceName(*host) +
-                "' requests a derivative of its arguments, so it must be "
-                "called directly, from the file that defines it");
+  lowering.lowerToFailure(call);
   return true;
 }
 

@@ -206,8 +206,6 @@ static Header headerFor(const Edge *edge, uint64_t lane, bool transposed) {
 
 /// Sends the parcel along `edge`, and frees it in due course.
 static void sendParcel(const Record *record, const Edge *edge, Parcel *parcel) {
-  if (parcel->floats > INT_MAX - HeaderWords)
-    fail(record->site, "this message has more than 2^31 floats; split it");
   lock();
   PMPI_Isend(&parcel->header, (int)parcel->floats + HeaderWords, TYPE_DOUBLE,
              edge->peer, 0, record->channel->comm, &parcel->request);

@@ -69,6 +69,8 @@ static void give(Move move, End end, const Edge *edge) {
   if (!edge->floats)
     return readEnd(move, end, NULL, 0);
   bool hasData = isLive(end) || end.mode == MpiStrict;
+  if (hasData && edge->floats > INT_MAX - HeaderWords)
+    fail(move.record->site, "this message has more than 2^31 floats; split it");
   Parcel *parcel = makeParcel(hasData ? edge->floats : 0);
   parcel->header = headerFor(edge, move.lane, move.transposed);
   readEnd(move, end, parcel->data, parcel->floats);
