@@ -276,7 +276,11 @@ static void alignLastBranch(Flag flag, Value repeats) {
 
 Jumps Lifter::emitLoop(Block *into, Block *header, ValueRange values,
                        unsigned levels) {
+  // The branch that closes a loop has the line of its `for` or `while`.
   Location loc = header->back().getLoc();
+  for (Block *latch : header->getPredecessors())
+    if (latch == header || forest.getEnclosingLoop(latch) == header)
+      loc = latch->back().getLoc();
   Arm body({});
   for (BlockArgument argument : header->getArguments())
     body.block->addArgument(argument.getType(), argument.getLoc());
