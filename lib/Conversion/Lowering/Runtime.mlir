@@ -18,6 +18,8 @@
 
 llvm.func @malloc(i64) -> !ptr
 llvm.func @free(!ptr)
+llvm.func @madvise(!ptr, i64, i32) -> i32
+llvm.func @__errno_location() -> !ptr
 llvm.func @exit(i32)
 llvm.func @dprintf(i32, !ptr, ...) -> i32
 llvm.func @pthread_key_create(!ptr, !ptr) -> i32
@@ -242,6 +244,30 @@ llvm.func linkonce_odr hidden @__ad_free_chunks(%chunks: !ptr, %low: i64, %high:
   llvm.return %kept : !ptr
 }
 
+// Asks Linux for huge pages within a chunk that is about to be filled again. A
+// long tape is read once, so each small page would miss the TLB.
+llvm.func linkonce_odr hidden @__ad_use_huge_pages(%chunk: !ptr, %bytes: i64)
+    attributes {no_inline, optimize_none, no_unwind} {
+  %advice = arith.constant 14 : i32
+  %page = arith.constant 0x200000 : i64
+  %mask = arith.constant -0x200000 : i64
+  %address = llvm.ptrtoint %chunk : !ptr to i64
+  %ahead = arith.addi %address, %page : i64
+  %start = arith.andi %ahead, %mask : i64
+  %limit = arith.addi %address, %bytes : i64
+  %end = arith.andi %limit, %mask : i64
+  %hasPages = arith.cmpi ult, %start, %end : i64
+  scf.if %hasPages {
+    %errnoAt = llvm.call @__errno_location() : () -> !ptr
+    %errno = llvm.load %errnoAt : !ptr -> i32
+    %first = llvm.inttoptr %start : i64 to !ptr
+    %length = arith.subi %end, %start : i64
+    %status = llvm.call @madvise(%first, %length, %advice) : (!ptr, i64, i32) -> i32
+    llvm.store %errno, %errnoAt : i32, !ptr
+  }
+  llvm.return
+}
+
 // Leaves the thread one chunk that would have held all `used` bytes, up to
 // 1 GiB, and frees the rest.
 llvm.func linkonce_odr hidden @__ad_recycle(%chunks: !ptr, %used: i64)
@@ -270,6 +296,7 @@ llvm.func linkonce_odr hidden @__ad_recycle(%chunks: !ptr, %used: i64)
 ^label:
   %sizeAt = llvm.getelementptr %fresh[0, 1] : (!ptr) -> !ptr, !chunk
   llvm.store %freshSize, %sizeAt : i64, !ptr
+  llvm.call @__ad_use_huge_pages(%fresh, %low) : (!ptr, i64) -> ()
   cf.br ^cache(%fresh : !ptr)
 ^cache(%chunk: !ptr):
   %other = llvm.call @__ad_swap_cache(%chunk) : (!ptr) -> !ptr
