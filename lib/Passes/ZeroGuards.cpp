@@ -29,21 +29,48 @@ enum class Sign : uint8_t { Unknown, NotNegative, Positive };
 enum class Growth : uint8_t { Regular, Vanishes, Overflows, Singular };
 } // namespace
 
+/// Whether the op raises to a constant that is a positive multiple of `unit`.
+static bool isWholePower(Operation *op, double unit) {
+  APFloat exponent(0.0);
+  return isa<math::PowFOp, LLVM::PowOp>(op) &&
+         matchPattern(op->getOperand(1), m_ConstantFloat(&exponent)) &&
+         exponent.isNormal() && !exponent.isNegative() &&
+         std::fmod(FloatAttr::getValueAsDouble(exponent), unit) == 0;
+}
+
+/// Adds the factors of a product, and drops those that come in pairs.
+static void toggleFactors(Value value, SmallVectorImpl<Value> &odd,
+                          unsigned depth) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_nonnull<arith::MulFOp, LLVM::FMulOp>(op) && depth < 3) {
+    for (Value operand : op->getOperands())
+      toggleFactors(operand, odd, depth + 1);
+  } else if (auto *same = llvm::find(odd, value); same != odd.end()) {
+    odd.erase(same);
+  } else {
+    odd.push_back(value);
+  }
+}
+
 static Sign signOf(Value value, unsigned depth = 0) {
   if (APFloat number(0.0); matchPattern(value, m_ConstantFloat(&number)))
     return number.isNegative() || number.isNaN() ? Sign::Unknown
            : number.isNormal()                   ? Sign::Positive
                                                  : Sign::NotNegative;
   Operation *op = value.getDefiningOp();
-  if (!op || depth == maxExpressionDepth)
+  if (!op || depth >= maxExpressionDepth)
     return Sign::Unknown;
   auto operand = [&](unsigned i) {
     return signOf(op->getOperand(i), depth + 1);
   };
   auto product = [&] {
-    return op->getOperand(0) == op->getOperand(1)
-               ? Sign::NotNegative
-               : std::min({operand(0), operand(1), Sign::NotNegative});
+    SmallVector<Value> odd;
+    for (Value factor : op->getOperands().take_front(2))
+      toggleFactors(factor, odd, 0);
+    Sign sign = Sign::NotNegative;
+    for (Value factor : odd)
+      sign = std::min(sign, signOf(factor, depth + odd.size()));
+    return sign;
   };
   auto sum = [](Sign left, Sign right) {
     return std::min(left, right) == Sign::Unknown ? Sign::Unknown
@@ -59,7 +86,8 @@ static Sign signOf(Value value, unsigned depth = 0) {
     return operand(0);
   if (isa<math::CoshOp, LLVM::CoshOp>(op))
     return Sign::Positive;
-  return isa<math::ExpOp, math::AbsFOp, LLVM::ExpOp, LLVM::FAbsOp>(op)
+  return isa<math::ExpOp, math::AbsFOp, LLVM::ExpOp, LLVM::FAbsOp>(op) ||
+                 isWholePower(op, 2)
              ? Sign::NotNegative
              : Sign::Unknown;
 }
@@ -85,7 +113,7 @@ static Growth growthOf(Value value, unsigned depth = 0) {
           LLVM::ExpOp, LLVM::Exp2Op, LLVM::SinhOp, LLVM::CoshOp>(op))
     return Growth::Overflows;
   bool isAlgebraic =
-      isa<arith::ArithDialect>(op->getDialect()) ||
+      isWholePower(op, 1) || isa<arith::ArithDialect>(op->getDialect()) ||
       isa<math::FmaOp, math::AbsFOp, math::SqrtOp, math::CopySignOp,
           LLVM::FAddOp, LLVM::FSubOp, LLVM::FMulOp, LLVM::FNegOp, LLVM::FMAOp,
           LLVM::FMulAddOp, LLVM::FAbsOp, LLVM::SqrtOp, LLVM::SelectOp,

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::ad::expr {
@@ -44,6 +45,20 @@ Value Expr::get(Scope &scope) const {
   if (!node->value)
     node->value = node->build(scope);
   return node->value;
+}
+
+std::optional<double> Expr::asConstant() const {
+  APFloat number(0.0);
+  APInt whole;
+  if (!node->value)
+    return std::nullopt;
+  if (matchPattern(node->value, m_ConstantInt(&whole)) &&
+      whole.isSignedIntN(32))
+    return static_cast<double>(whole.getSExtValue());
+  bool isInexact = true;
+  if (matchPattern(node->value, m_ConstantFloat(&number)))
+    number.convert(APFloat::IEEEdouble(), APFloat::rmTowardZero, &isInexact);
+  return isInexact ? std::nullopt : std::optional(number.convertToDouble());
 }
 
 Var::Var(Scope &scope, Value original)

@@ -32,6 +32,8 @@ public:
   static Expr decimal(StringRef digits);
 
   Value get(Scope &scope) const;
+  /// The number, if this is a constant of the function that a double holds.
+  std::optional<double> asConstant() const;
 
 private:
   struct Node;

@@ -68,7 +68,33 @@ static Expr powerBase(const Expr &x, const Expr &exponent) {
   return select((exponent == 0.0) & (x == 0.0), 1, x);
 }
 
+/// The slope of a small whole power as products, which have no singular point.
+static std::optional<Expr> wholePowerSlope(const Expr &x,
+                                           const Expr &exponent) {
+  double n = exponent.asConstant().value_or(0);
+  if (!(n >= 1 && n <= 16) || n != std::floor(n))
+    return std::nullopt;
+  Expr slope = n, square = x;
+  for (auto bits = static_cast<unsigned>(n) - 1; bits; bits >>= 1) {
+    if (bits & 1)
+      slope = slope * square;
+    square = square * square;
+  }
+  return slope;
+}
+
+static Tangent integerPower(const Var &x, const Var &n, const Expr &) {
+  if (std::optional<Expr> slope = wholePowerSlope(x, n))
+    return *slope * x.d;
+  Expr y = toFloat(n);
+  return y * powi(powerBase(x, y), plus(n, -1)) * x.d;
+}
+
 static Tangent power(const Var &x, const Var &y, const Expr &r) {
+  if (std::optional<Expr> slope = wholePowerSlope(x, y); slope && !y.d)
+    return *slope * x.d;
+  if (y.asConstant().value_or(0) != 0 && !y.d)
+    return y * pow(x, y - 1) * x.d;
   return y * pow(powerBase(x, y), y - 1) * x.d +
          r * log(select(x == 0.0, 1, x)) * y.d;
 }
@@ -137,9 +163,7 @@ static llvm::StringMap<Formula> makeFormulas() {
     {"cbrt",      {"f",   [](Var x, Expr r) { return x.d / (3 * r * r); }}},
     {"hypot",     {"ff",  length}},
     {"pow",       {"ff",  power}},
-    {"powi",      {"fi",  [](Var x, Var n, Expr) {
-                            Expr y = toFloat(n);
-                            return y * powi(powerBase(x, y), plus(n, -1)) * x.d; }}},
+    {"powi",      {"fi",  integerPower}},
     {"ldexp",     {"fi",  [](Var x, Var n, Expr) { return scaleByPowerOfTwo(x, toFloat(n)); }}},
     {"scalb",     {"fs",  [](Var x, Var n, Expr) { return scaleByPowerOfTwo(x, n); }}},
     // The fraction that frexp gives, with its exponent as a second operand.
