@@ -16,6 +16,8 @@ public:
   /// Whether what `read` finds at `memory` is not written again in the scope.
   /// Outside a loop, it does not count as a write that memory is freed.
   bool spare(Operation *read, Value memory) const;
+  /// Whether no iteration of the scope writes what a plain load reads in any.
+  bool avoid(Operation *load) const;
 
 private:
   /// Those that may reach one object, or one class of them.
@@ -27,9 +29,15 @@ private:
   };
 
   void add(const Object &object, Operation *op, const Effect *known);
+  /// Which writes count: those after the read, or all.
+  enum class When : uint8_t { Later, Ever };
+  bool spare(Operation *read, Value memory, When when) const;
   bool misses(const List &list, const Target &target, Operation *read,
-              bool isSameObject) const;
+              bool isSameObject, When when) const;
+  bool canMeet(Operation *read, const Extent &early, Operation *write,
+               const Extent &late, Operation *loop, When when) const;
   bool staysClear(Operation *read, Operation *write) const;
+  bool neverMeets(Operation *read, Operation *write) const;
 
   const Effects &effects;
   Prover &prover;

@@ -75,6 +75,29 @@ static bool isDefinedIn(Value value, Operation *op) {
   return value && op->isAncestor(value.getParentBlock()->getParentOp());
 }
 
+/// With `loop`, the write is in a later iteration of it, or else in any.
+bool Writes::canMeet(Operation *read, const Extent &early, Operation *write,
+                     const Extent &late, Operation *loop, When when) const {
+  auto later = [&](const Polynomial &now) {
+    return now.replace([&](Polynomial::Symbol symbol) {
+      Value value = symbol.getPointer();
+      return Polynomial({value, loop && isDefinedIn(value, loop)});
+    });
+  };
+  Inequalities facts = prover.factsAt(read->getBlock());
+  for (const Polynomial &fact : prover.factsAt(write->getBlock()))
+    if (Polynomial then = later(fact); !llvm::is_contained(facts, then))
+      facts.push_back(then);
+  if (auto counted = dyn_cast_or_null<scf::ForOp>(loop);
+      counted && !counted.getUnsignedCmp() && when == When::Later) {
+    Polynomial counter({counted.getInductionVar(), false});
+    facts.push_back(later(counter) - counter - 1);
+  }
+  facts.push_back(later(late.end) - early.start - 1);
+  facts.push_back(early.end - later(late.start) - 1);
+  return !prover.contradict(facts);
+}
+
 /// Whether `write` touches none of the bytes of `read` when it runs after it.
 bool Writes::staysClear(Operation *read, Operation *write) const {
   SmallVector<Operation *> shared;
@@ -102,26 +125,8 @@ bool Writes::staysClear(Operation *read, Operation *write) const {
       (!shared.empty() && isDefinedIn(early->base, shared.back())))
     return false;
 
-  // With `loop`, the write is in a later iteration of it.
-  auto canMeet = [&](Operation *loop) {
-    auto later = [&](const Polynomial &now) {
-      return now.replace([&](Polynomial::Symbol symbol) {
-        Value value = symbol.getPointer();
-        return Polynomial({value, loop && isDefinedIn(value, loop)});
-      });
-    };
-    Inequalities facts = prover.factsAt(read->getBlock());
-    for (const Polynomial &fact : prover.factsAt(write->getBlock()))
-      if (Polynomial then = later(fact); !llvm::is_contained(facts, then))
-        facts.push_back(then);
-    if (auto counted = dyn_cast_or_null<scf::ForOp>(loop);
-        counted && !counted.getUnsignedCmp()) {
-      Polynomial counter({counted.getInductionVar(), false});
-      facts.push_back(later(counter) - counter - 1);
-    }
-    facts.push_back(later(late->end) - early->start - 1);
-    facts.push_back(early->end - later(late->start) - 1);
-    return !prover.contradict(facts);
+  auto meetsIn = [&](Operation *loop) {
+    return canMeet(read, *early, write, *late, loop, When::Later);
   };
   Block &block = *llvm::find_if(common->getRegions(), [&](Region &region) {
                     return region.isAncestor(read->getParentRegion());
@@ -129,12 +134,75 @@ bool Writes::staysClear(Operation *read, Operation *write) const {
   Operation *second = block.findAncestorOpInBlock(*write);
   bool follows =
       !second || block.findAncestorOpInBlock(*read)->isBeforeInBlock(second);
-  return !(follows && canMeet(nullptr)) && llvm::none_of(shared, canMeet);
+  return !(follows && meetsIn(nullptr)) && llvm::none_of(shared, meetsIn);
+}
+
+/// The values that a loop or branch passes on as `value`, or none.
+static SmallVector<Value, 2> sourcesOf(Value value) {
+  auto result = dyn_cast<OpResult>(value);
+  Operation *owner =
+      result ? result.getOwner() : value.getParentBlock()->getParentOp();
+  unsigned i = result ? result.getResultNumber()
+                      : cast<BlockArgument>(value).getArgNumber();
+  if (auto choice = dyn_cast<scf::IfOp>(owner))
+    return {choice.thenYield().getOperand(i), choice.elseYield().getOperand(i)};
+  if (auto loop = dyn_cast<scf::ForOp>(owner)) {
+    i -= !result;
+    return {loop.getInitArgs()[i], loop.getYieldedValues()[i]};
+  }
+  if (auto loop = dyn_cast<scf::WhileOp>(owner))
+    return {loop.getInits()[i], loop.getConditionOp().getArgs()[i]};
+  return {};
+}
+
+/// Whether two pointers lead to different blocks of ours, as buffers do that a
+/// loop swaps: by induction over the loops and branches that carry both.
+static bool areDifferentBlocks(Value left, Value right,
+                               const FlowGraph &graph) {
+  auto isOwn = [](const Target &target) { return target.object->isOwn(); };
+  llvm::SetVector<std::pair<Value, Value>> pairs;
+  pairs.insert({left, right});
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    auto [first, second] = pairs[i];
+    const Cell *one = graph.find(first), *other = graph.find(second);
+    if (i == maxComparisons || !one || !other || one->targets.empty() ||
+        other->targets.empty() || !llvm::all_of(one->targets, isOwn) ||
+        !llvm::all_of(other->targets, isOwn))
+      return false;
+    auto isShared = [&](const Target &target) {
+      return llvm::any_of(other->targets, [&](const Target &each) {
+        return each.object == target.object;
+      });
+    };
+    if (llvm::none_of(one->targets, isShared))
+      continue;
+    SmallVector<Value, 2> sources = sourcesOf(first);
+    if (sources.empty() || first.getDefiningOp() != second.getDefiningOp() ||
+        first.getParentBlock() != second.getParentBlock())
+      return false;
+    for (auto [from, with] : llvm::zip(sources, sourcesOf(second)))
+      pairs.insert({from, with});
+  }
+  return true;
+}
+
+/// Whether `write` touches none of the bytes of `read`, in any two iterations.
+bool Writes::neverMeets(Operation *read, Operation *write) const {
+  if (!scope->isAncestor(write))
+    return false;
+  std::optional<Extent> early = prover.extentOf(read, false);
+  std::optional<Extent> late = prover.extentOf(write, true);
+  if (!early || !late || isDefinedIn(early->base, scope) ||
+      isDefinedIn(late->base, scope))
+    return false;
+  return early->base == late->base
+             ? !canMeet(read, *early, write, *late, scope, When::Ever)
+             : areDifferentBlocks(early->base, late->base, effects.graph);
 }
 
 bool Writes::misses(const List &list, const Target &target, Operation *read,
-                    bool isSameObject) const {
-  unsigned moment = spans.lookup(read).first;
+                    bool isSameObject, When when) const {
+  unsigned moment = when == When::Ever ? 0 : spans.lookup(read).first;
   if (list.barrier > moment)
     return false;
   int64_t size =
@@ -156,13 +224,22 @@ bool Writes::misses(const List &list, const Target &target, Operation *read,
     bool isPlain = plainAddress(write->op) && plainAddress(read) &&
                    isa<LLVM::LoadOp>(read) && isa<LLVM::StoreOp>(write->op);
     if (!(isPlain && llvm::all_of(write->pointer->targets, isOtherField)) &&
-        !staysClear(read, write->op))
+        !(when == When::Ever ? neverMeets(read, write->op)
+                             : staysClear(read, write->op)))
       return false;
   }
   return true;
 }
 
 bool Writes::spare(Operation *read, Value memory) const {
+  return spare(read, memory, When::Later);
+}
+
+bool Writes::avoid(Operation *load) const {
+  return spare(load, plainAddress(load), When::Ever);
+}
+
+bool Writes::spare(Operation *read, Value memory, When when) const {
   const Cell *pointer = effects.graph.find(memory);
   if (!pointer || pointer->targets.empty())
     return false;
@@ -174,12 +251,13 @@ bool Writes::spare(Operation *read, Value memory) const {
     if (object.origin == Origin::Foreign && !object.parent)
       return false;
     bool isShared = !object.isOwn() && !object.unaliased;
-    if (isShared && !misses(external, target, read, false))
+    if (isShared && !misses(external, target, read, false, when))
       return false;
     if (isShared && object.origin != Origin::Global)
-      return misses(globals, target, read, false);
+      return misses(globals, target, read, false, when);
     auto own = byObject.find(&object);
-    return own == byObject.end() || misses(own->second, target, read, true);
+    return own == byObject.end() ||
+           misses(own->second, target, read, true, when);
   });
 }
 

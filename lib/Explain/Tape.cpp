@@ -1,6 +1,7 @@
 // Explains the plan of a tape: what is stored and how large it is, and what the
 // reverse sweep computes or loads again.
 
+#include "../Passes/SharedLoads.h"
 #include "../Passes/TapePlan.h"
 #include "Explainer.h"
 
@@ -50,6 +51,8 @@ static void noteStoredValues(Block *block, const BlockPlan &plan,
     if (!residual.value)
       continue;
     Operation *op = residual.value.getDefiningOp();
+    if (op && op->hasAttr(attr::table))
+      continue;
     SourceLine line =
         findSourceLine((op ? op : block->getParentOp())->getLoc());
     std::string text;
@@ -123,6 +126,12 @@ static bool noteStorage(const FunctionPlan &plan, RequestReport &report) {
   func::FuncOp primal = plan.primal;
   primal.walk([&](TapeAllocOp storage) {
     SourceLine line = findSourceLine(storage.getLoc());
+    found = true;
+    if (auto loop = storage->getAttrOfType<LocationAttr>(attr::table))
+      return report.add(line, Topic::Taped,
+                        "each element that is read here, once per run of the "
+                        "loop at " +
+                            describeLine(findSourceLine(loop), line));
     APInt bytes;
     std::string size = matchPattern(storage.getBytes(), m_ConstantInt(&bytes))
                            ? describeBytes(bytes.getSExtValue())
@@ -130,7 +139,6 @@ static bool noteStorage(const FunctionPlan &plan, RequestReport &report) {
     report.add(line, Topic::Taped,
                "the shadow or a copy of a block (" + size + ") " +
                    describeRate(storage->getBlock(), line));
-    found = true;
   });
   return found;
 }
@@ -150,6 +158,8 @@ static void noteRepeatedOps(const FunctionPlan &plan, RequestReport &report) {
       continue;
     needed.insert_range(op->getOperands());
     SourceLine line = findSourceLine(op->getLoc());
+    if (op->hasAttr(tapeAccessMark))
+      continue;
     if (op->hasAttr(attr::reloadable))
       report.add(line, Topic::Reloaded,
                  "read again from memory, which does not change meanwhile");

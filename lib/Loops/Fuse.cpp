@@ -120,9 +120,7 @@ public:
     SmallVector<Value> adjoints(body.getArguments().take_back(count));
     for (Value value : step.adjointCaptures)
       adjoints.push_back(early.lookup(value));
-    auto [results, sums] = callBoth(b, *sweeps, operands, adjoints);
-    SmallVector<Value> next(results);
-    llvm::append_range(next, sums);
+    SmallVector<Value> next = runBoth(b, *sweeps, operands, adjoints);
     b.OpBuilder::create(b.getLoc(), terminator.getIdentifier(), next);
 
     LinearBuilder linear(replay.getLoc(), replay);
@@ -220,9 +218,10 @@ private:
       isUnbounded |= isa<func::CallOp>(op);
     });
     return isUnbounded ||
-           llvm::any_of(chooseStoredValues(needed, {}), [&](Value value) {
-             return loop->isAncestor(value.getParentBlock()->getParentOp());
-           });
+           llvm::any_of(
+               chooseStoredValues(needed, CutOptions()), [&](Value value) {
+                 return loop->isAncestor(value.getParentBlock()->getParentOp());
+               });
   }
 
   bool isAvailable(Value value, Operation *place, unsigned depth = 0) {

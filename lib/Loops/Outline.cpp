@@ -3,6 +3,7 @@
 #include "Outline.h"
 #include "../Parallel/Calls.h"
 #include "../Passes/TapePlan.h"
+#include "Analysis/Effects.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -130,6 +131,55 @@ SmallVector<func::FuncOp> ad::copyCallees(func::FuncOp function,
   return all;
 }
 
+/// Whether the sweep has no loop or call, and needs no storage.
+static bool isStraight(func::FuncOp sweep) {
+  auto check = [](Operation *op) {
+    return isa<scf::IfOp, LoadOp, StoreOp, AccumulateOp>(op) ||
+                   plainAddress(op) ||
+                   (!op->getNumRegions() && isMemoryEffectFree(op))
+               ? WalkResult::advance()
+               : WalkResult::interrupt();
+  };
+  return !sweep.getBody().walk(check).wasInterrupted();
+}
+
+static SmallVector<Value> inlineSweep(OpBuilder &b, func::FuncOp sweep,
+                                      ValueRange operands) {
+  IRMapping values;
+  values.map(sweep.getArguments(), operands);
+  for (Operation &op : sweep.front().without_terminator())
+    b.clone(op, values)->walk([](Operation *copy) {
+      copy->removeAttr(attr::scope);
+    });
+  return llvm::map_to_vector(sweep.front().getTerminator()->getOperands(),
+                             [&](Value value) { return values.lookup(value); });
+}
+
+/// The operands of the adjoint sweep, given those and the results of the other.
+static SmallVector<Value> handOver(const PlannedSweeps &sweeps,
+                                   ValueRange operands, ValueRange results,
+                                   ValueRange seeds) {
+  SmallVector<Value> handed(results.take_back(sweeps.residuals));
+  for (unsigned argument : sweeps.passed)
+    handed.push_back(operands[argument]);
+  llvm::append_range(handed, seeds);
+  return handed;
+}
+
+SmallVector<Value> ad::runBoth(ImplicitLocOpBuilder &b,
+                               const PlannedSweeps &sweeps, ValueRange operands,
+                               ValueRange seeds) {
+  if (!isStraight(sweeps.primal) || !isStraight(sweeps.adjoint)) {
+    auto [results, adjoints] = callBoth(b, sweeps, operands, seeds);
+    return llvm::to_vector(llvm::concat<Value>(results, adjoints));
+  }
+  SmallVector<Value> results = inlineSweep(b, sweeps.primal, operands);
+  SmallVector<Value> handed = handOver(sweeps, operands, results, seeds);
+  results.pop_back_n(sweeps.residuals);
+  llvm::append_range(results, inlineSweep(b, sweeps.adjoint, handed));
+  return results;
+}
+
 std::pair<ValueRange, ValueRange> ad::callBoth(ImplicitLocOpBuilder &b,
                                                const PlannedSweeps &sweeps,
                                                ValueRange operands,
@@ -142,12 +192,10 @@ std::pair<ValueRange, ValueRange> ad::callBoth(ImplicitLocOpBuilder &b,
       func::CallOp::create(b, sweeps.primal, operands).getResults();
   if (between)
     between();
-  SmallVector<Value> handed(results.take_back(sweeps.residuals));
-  for (unsigned argument : sweeps.passed)
-    handed.push_back(operands[argument]);
-  llvm::append_range(handed, seeds);
   ValueRange adjoints =
-      func::CallOp::create(b, sweeps.adjoint, handed).getResults();
+      func::CallOp::create(b, sweeps.adjoint,
+                           handOver(sweeps, operands, results, seeds))
+          .getResults();
   TapeRewindOp::create(b, tape, mark.getCursor(), mark.getEnd(),
                        mark.getDeferred());
   return {results.drop_back(sweeps.residuals), adjoints};

@@ -54,6 +54,10 @@ std::pair<ValueRange, ValueRange> callBoth(ImplicitLocOpBuilder &b,
                                            ValueRange operands,
                                            ValueRange seeds,
                                            function_ref<void()> between = {});
+/// The same in one list, and in place if they are straight-line code, which the
+/// loop around them can then be tuned for.
+SmallVector<Value> runBoth(ImplicitLocOpBuilder &b, const PlannedSweeps &sweeps,
+                           ValueRange operands, ValueRange seeds);
 
 /// Adds carried values to a loop, and returns the loop that replaces it. The
 /// caller adds them to the terminator of its first block.

@@ -4,6 +4,7 @@ mlir_ad_sources(
   CustomRules.cpp
   Driver.cpp
   ExpandAutodiff.cpp
+  FixedSums.cpp
   GlobalShadows.cpp
   HoistShadowChecks.cpp
   InnerLoops.cpp
@@ -14,6 +15,7 @@ mlir_ad_sources(
   MinimumCut.cpp
   PackLanes.cpp
   Passes.cpp
+  PlainProducts.cpp
   PlanTape.cpp
   PrimalFacts.cpp
   RaiseAffine.cpp
@@ -21,6 +23,7 @@ mlir_ad_sources(
   Request.cpp
   ShadowMemory.cpp
   ShadowWindows.cpp
+  SharedLoads.cpp
   ShortenChains.cpp
   Specialize.cpp
   Split.cpp

@@ -46,6 +46,7 @@ static void versionLoop(Operation *loop) {
   loop->replaceAllUsesWith(choice);
   b.setInsertionPointToEnd(choice.elseBlock());
   Operation *general = b.clone(*loop);
+  setFlag(general, fallbackMark);
   general->walk([](scf::IfOp check) { check->removeAttr(attr::shadowCheck); });
   scf::YieldOp::create(b, general->getResults());
   b.setInsertionPointToEnd(choice.thenBlock());

@@ -1,16 +1,15 @@
 // Gives the innermost loops of an adjoint sweep a version that vectorises well,
 // for when a test at run time shows that their iterations commute. That version
 //  - runs forwards, which spares its vectors a reversal at each access;
-//  - adds to each element of a stencil once, with the pending sums in
-//  registers;
+//  - adds to each element of a stencil once, with pending sums in registers;
 //  - keeps there what it adds to a fixed place, too;
 //  - tells LLVM that it is parallel. LLVM's own test would cover the whole
-//  nest,
-//    and so fail for the rows of one matrix.
+//    nest, and so fail for the rows of one matrix.
 
 #include "../Conversion/Lowering/Emitter.h"
 #include "../Parallel/Access.h"
 #include "../Parallel/LinearForm.h"
+#include "Analysis/Effects.h"
 #include "TapePlan.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -62,7 +61,8 @@ static std::optional<SmallVector<Access>> findAccesses(scf::ForOp loop) {
   for (Operation &op : loop.getBody()->without_terminator()) {
     // Any other load is of the tape, or of primal memory.
     if (op.getNumRegions() == 0 &&
-        (isMemoryEffectFree(&op) || isa<LLVM::LoadOp>(op)))
+        (isMemoryEffectFree(&op) ||
+         (isa<LLVM::LoadOp>(op) && plainAddress(&op))))
       continue;
     if (!parallel::Access::is(&op) || op.getAttr("mixed") ||
         op.hasAttr(attr::tagged) || accesses.size() == maxAccesses)
@@ -103,18 +103,23 @@ public:
   Versioner(scf::ForOp loop, MutableArrayRef<Access> accesses, bool isOutermost)
       : loop(loop), accesses(accesses), isOutermost(isOutermost), b(loop) {}
 
-  void run() {
+  void run(bool mayTurn) {
     findGroups();
     findConflicts();
     bool turns =
-        llvm::all_of(loop.getRegionIterArgs(), isSum) &&
+        mayTurn && llvm::all_of(loop.getRegionIterArgs(), isSum) &&
         llvm::any_of(accesses,
                      [](const Access &each) { return each.stride < 0; }) &&
         llvm::none_of(accesses,
                       [](const Access &each) { return each.stride > 0; });
     bool gathers =
         llvm::any_of(groups, isStencil) || llvm::any_of(groups, isFixedSum);
-    if (conflicts.size() > maxTests ||
+    auto alwaysMeet = [](std::pair<const Group *, const Group *> pair) {
+      const Access &x = *pair.first->front(), &y = *pair.second->front();
+      return x.keepsPaceWith(y) &&
+             std::abs(x.form.constant - y.form.constant) <= std::abs(x.stride);
+    };
+    if (conflicts.size() > maxTests || llvm::any_of(conflicts, alwaysMeet) ||
         !(gathers || turns || (isOutermost && !conflicts.empty())))
       return;
     branch();
@@ -309,9 +314,10 @@ private:
 };
 } // namespace
 
-void ad::versionInnerLoops(func::FuncOp adjoint, bool isOutermost) {
+void ad::versionInnerLoops(func::FuncOp sweep, bool isOutermost,
+                           bool isPrimal) {
   SmallVector<scf::ForOp> loops;
-  adjoint.walk([&](scf::ForOp loop) {
+  sweep.walk([&](scf::ForOp loop) {
     if (!loop->hasAttr(attr::parallel) && !loop->hasAttr(attr::affine) &&
         matchPattern(loop.getLowerBound(), m_Zero()) &&
         matchPattern(loop.getStep(), m_One()))
@@ -319,5 +325,5 @@ void ad::versionInnerLoops(func::FuncOp adjoint, bool isOutermost) {
   });
   for (scf::ForOp loop : loops)
     if (std::optional<SmallVector<Access>> accesses = findAccesses(loop))
-      Versioner(loop, *accesses, isOutermost).run();
+      Versioner(loop, *accesses, isOutermost).run(!isPrimal);
 }

@@ -13,6 +13,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -137,6 +138,11 @@ static int64_t repeatCost(Operation *op) {
           LLVM::FMAOp, LLVM::FMulAddOp, LLVM::CopySignOp, LLVM::MaxNumOp,
           LLVM::MinNumOp>(op))
     return floatOpCost;
+  if (APFloat exponent(0.0);
+      isa<math::PowFOp, LLVM::PowOp>(op) &&
+      matchPattern(op->getOperand(1), m_ConstantFloat(&exponent)) &&
+      exponent.isExactlyValue(2))
+    return floatOpCost;
   bool isFunction = isa<math::MathDialect>(op->getDialect()) ||
                     op->getName().getStringRef().starts_with("llvm.intr.") ||
                     isa<arith::RemFOp, LLVM::FRemOp>(op);
@@ -170,6 +176,9 @@ static int64_t storeCost(Value value, const CutOptions &options) {
   int64_t cost = storedValueCost + (storedByteCost * bytes);
   if (bytes == 0 || options.avoided.contains(value))
     cost *= 1024;
+  // A shared slot is written and read each time, but stays in the cache.
+  if (unsigned loops = options.shared.lookup(value))
+    cost = (cost >> (3 * loops)) + (2 * loadCost);
   return cost * weight(value);
 }
 

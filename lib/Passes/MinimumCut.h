@@ -4,6 +4,7 @@
 #define AD_LIB_PASSES_MINIMUMCUT_H
 
 #include "mlir/IR/Value.h"
+#include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/DenseSet.h"
 
 namespace mlir::ad {
@@ -14,6 +15,8 @@ struct CutOptions {
   DenseSet<Value> available;
   /// Values to store only if there is no other way.
   DenseSet<Value> avoided;
+  /// Values whose slots are shared, across this many of the loops around them.
+  DenseMap<Value, unsigned> shared;
 };
 
 /// Whether a linear sweep has the value without the tape's help: a constant, or

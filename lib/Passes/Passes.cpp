@@ -10,6 +10,8 @@
 #include "Passes/Check.h"
 #include "Passes/Reproducer.h"
 #include "Passes/Stages.h"
+#include "SharedLoads.h"
+#include "TapePlan.h"
 #include "ZeroGuards.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -40,11 +42,14 @@ static bool hasRequests(ModuleOp module) {
 static LogicalResult finishLevel(ModuleOp module) {
   DenseSet<StringAttr> spent;
   for (StringRef name :
-       {attr::candidate, attr::speculative, attr::tangentArgs,
-        attr::tangentResults, attr::scope, attr::reloadable, attr::ownedShadow,
-        attr::sizeOperand, attr::objects, attr::singular, attr::freesShadow,
-        attr::sourceObjects, attr::vanishes, attr::steady, attr::lasting,
-        attr::scratch, attr::rerun, attr::checkpointed, attr::lane})
+       {attr::candidate,      attr::speculative, attr::tangentArgs,
+        attr::tangentResults, attr::scope,       attr::reloadable,
+        attr::ownedShadow,    attr::sizeOperand, attr::objects,
+        attr::singular,       attr::freesShadow, attr::sourceObjects,
+        attr::vanishes,       attr::steady,      attr::lasting,
+        attr::scratch,        attr::rerun,       attr::checkpointed,
+        attr::lane,           attr::loopNumber,  attr::unwrittenIn,
+        attr::table,          fallbackMark})
     spent.insert(StringAttr::get(module.getContext(), name));
   module.walk([&](Operation *op) {
     for (NamedAttribute named : op->getRawDictionaryAttrs())

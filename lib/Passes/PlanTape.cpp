@@ -4,9 +4,11 @@
 #include "../Loops/Loops.h"
 #include "Driver.h"
 #include "MinimumCut.h"
+#include "SharedLoads.h"
 #include "TapePlan.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -70,6 +72,7 @@ public:
 
   FailureOr<PlannedSweeps>
   run(func::FuncOp primal, func::FuncOp tangent, func::FuncOp adjoint,
+      bool isStep,
       function_ref<void(const std::deque<FunctionPlan> &)> inspect) {
     FunctionPlan &root = discover(primal, tangent, adjoint);
     if (hasOpaqueCall)
@@ -81,7 +84,7 @@ public:
       for (FunctionPlan *plan : calleesFirst)
         changed |= cut(*plan) && plan->isRecursive;
     }
-    for (FunctionPlan *plan : calleesFirst)
+    for (FunctionPlan *plan : findPlansWithResiduals())
       if (plan->isRecursive)
         plan->exports[plan->primal] = {pointerType()};
     for (FunctionPlan *plan : calleesFirst)
@@ -100,7 +103,11 @@ public:
         shortenChains(plan.adjoint, isOutermost);
         if (isOutermost)
           hoistShadowChecks(plan.adjoint);
-        versionInnerLoops(plan.adjoint, isOutermost);
+        versionInnerLoops(plan.adjoint, isOutermost, /*isPrimal=*/false);
+      }
+      if (!tapeEverything && isOutermost) {
+        sumFixedPlaces(plan.adjoint);
+        tryPlainProducts(plan, isStep && &plan == &root);
       }
       for (func::FuncOp linear : plan.linearSweeps())
         addAliasFacts(linear, true);
@@ -123,6 +130,23 @@ public:
 private:
   Type pointerType() {
     return LLVM::LLVMPointerType::get(symbols.getOp()->getContext());
+  }
+
+  /// Those that store a value or a loop's count, or call one that does.
+  llvm::SetVector<FunctionPlan *> findPlansWithResiduals() {
+    llvm::SetVector<FunctionPlan *> found;
+    DenseMap<FunctionPlan *, SmallVector<FunctionPlan *, 1>> callers;
+    for (FunctionPlan &plan : plans) {
+      if (!plan.stored.empty() ||
+          llvm::any_of(llvm::make_second_range(plan.scopes),
+                       llvm::IsaPred<scf::WhileOp>))
+        found.insert(&plan);
+      for (FunctionPlan *callee : llvm::make_second_range(plan.callees))
+        callers[callee].push_back(&plan);
+    }
+    for (size_t i = 0; i < found.size(); ++i)
+      found.insert_range(callers[found[i]]);
+    return found;
   }
 
   /// The calls of a plan that are yet to be followed, last first: each with the
@@ -191,6 +215,27 @@ private:
     return calls;
   }
 
+  /// Gives tables to the loads that a cut would store if they had one.
+  static void shareLoads(FunctionPlan &plan, MutableArrayRef<Value> needed,
+                         CutOptions options) {
+    std::vector<LoadTable> tables = findLoadTables(plan.primal);
+    for (const LoadTable &table : tables)
+      if (!options.avoided.contains(table.load->getResult(0)))
+        options.shared[table.load->getResult(0)] = table.saved;
+    if (options.shared.empty())
+      return;
+    DenseSet<Value> stored = chooseStoredValues(needed, options);
+    IRMapping copies;
+    for (const LoadTable &table : llvm::reverse(tables))
+      if (Value value = table.load->getResult(0);
+          stored.contains(value) && options.shared.contains(value))
+        copies.map(value, buildLoadTable(table, plan.primal.getArgument(0)));
+    for (Value &value : needed)
+      value = copies.lookupOrDefault(value);
+    for (Value &value : llvm::make_second_range(plan.slots))
+      value = copies.lookupOrDefault(value);
+  }
+
   /// Returns whether the function now wants more of its arguments.
   bool cut(FunctionPlan &plan) {
     SmallVector<Value> needed;
@@ -208,12 +253,15 @@ private:
             needed.push_back(primal->getOperand(argument));
       });
 
-    CutOptions options{tapeEverything};
+    CutOptions options;
+    options.tapeEverything = tapeEverything;
     for (unsigned argument : plan.passed)
       options.available.insert(plan.primal.getArgument(argument));
     // The second half of split mode may bring other shadows.
     if (isSplit)
       options.avoided = derivedFromShadows(plan.primal);
+    if (!tapeEverything && !std::exchange(plan.hasTables, true))
+      shareLoads(plan, needed, options);
     plan.stored = chooseStoredValues(needed, options);
 
     size_t before = plan.passed.size();
@@ -405,11 +453,12 @@ static FailureOr<PlannedSweeps> plan(const Request &request,
   auto planPart = [&](func::FuncOp first, func::FuncOp forwards,
                       func::FuncOp backwards) {
     Planner planner(symbols, isSplit, isOutermost, tapeEverything);
-    FailureOr<PlannedSweeps> sweeps = planner.run(
-        first, forwards, backwards, [&](const std::deque<FunctionPlan> &plans) {
-          if (explainer)
-            explainer->noteTape(request.op, plans, first == primal);
-        });
+    FailureOr<PlannedSweeps> sweeps =
+        planner.run(first, forwards, backwards, first != primal,
+                    [&](const std::deque<FunctionPlan> &plans) {
+                      if (explainer)
+                        explainer->noteTape(request.op, plans, first == primal);
+                    });
     planner.addReloaded(reloaded);
     return sweeps;
   };
@@ -432,6 +481,11 @@ static FailureOr<PlannedSweeps> plan(const Request &request,
   if (failed(sweeps))
     return failure();
   sweeps->takesSeeds = *isFused;
+  if (*isFused && isOutermost) {
+    hoistShadowChecks(primal);
+    versionInnerLoops(primal, isOutermost, /*isPrimal=*/true);
+    sumFixedPlaces(primal);
+  }
   makeLast(primal, reloaded, symbols);
   return sweeps;
 }

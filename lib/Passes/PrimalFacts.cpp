@@ -5,6 +5,7 @@
 #include "Analysis/Iterations.h"
 #include "Analysis/Precision.h"
 #include "Parallel/Ops.h"
+#include "SharedLoads.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -68,6 +69,8 @@ PrimalFacts::PrimalFacts(const Request &request,
     markCheckpoints(isOutermost);
   if (request.mode == Request::Mode::Reverse)
     markScratch(func::FuncOp(effects.graph.root).front());
+  if (request.mode != Request::Mode::Forward && isOutermost)
+    markUnwrittenLoads(ops.getArrayRef(), effects, prover);
   // The halves of split mode share their code with those that want the results.
   if (request.mode != Request::Mode::Split)
     relaxRounding();

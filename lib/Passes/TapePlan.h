@@ -58,8 +58,11 @@ struct FunctionPlan {
   /// The ops of the primal sweep that have linear counterparts.
   DenseMap<int64_t, Operation *> scopes;
   DenseMap<Operation *, FunctionPlan *> callees;
-  /// A cycle of calls passes through here, so its export is always one pointer.
+  /// A cycle of calls passes through here, so its export is one pointer or
+  /// none.
   bool isRecursive = false;
+  /// Whether its loads have been given their tables.
+  bool hasTables = false;
 
   DenseSet<Value> stored;
   /// The arguments that callers pass to the linear sweeps again.
@@ -98,15 +101,24 @@ Value castInteger(ImplicitLocOpBuilder &b, Value value, Type type);
 bool iterationsCommute(ReplayOp replay, scf::ForOp loop,
                        const FunctionPlan &plan);
 
-/// Gives the innermost loops of a planned adjoint sweep versions that
-/// vectorise.
-void versionInnerLoops(func::FuncOp adjoint, bool isOutermost);
+/// Gives the innermost loops of a planned sweep versions that vectorise. Those
+/// of a primal sweep, which are fused, must keep their direction.
+void versionInnerLoops(func::FuncOp sweep, bool isOutermost, bool isPrimal);
+/// Keeps in registers what its other innermost loops add to fixed places.
+void sumFixedPlaces(func::FuncOp sweep);
 /// As for a module, but leaves the loops that are or hold parallel ones.
 void hoistShadowChecks(func::FuncOp sweep);
 
 /// Shortens the critical path of a planned linear sweep: divisions share a
 /// reciprocal, and the carried values of a loop take one step per iteration.
 void shortenChains(func::FuncOp sweep, bool isOutermost);
+
+/// Runs the scalar code of a planned adjoint sweep without its tests for zero
+/// first. The sweeps of a step are the body of a loop.
+void tryPlainProducts(const FunctionPlan &plan, bool isStep);
+
+/// Unit, on the version of a loop that runs if a test for a faster one fails.
+inline constexpr StringLiteral fallbackMark = "ad.fallback";
 
 /// Whether two linear accesses are known to be of different shadows.
 bool areDisjoint(Operation *left, Operation *right);

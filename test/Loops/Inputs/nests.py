@@ -1,7 +1,7 @@
 """Prints a C program of random loop nests, whose indices just meet or just miss each other.
 
-Reverse mode may fuse such loops, read their memory again or checkpoint them. Forward mode does none
-of that, and is the reference.
+Reverse mode may fuse such loops, read their memory again, tape it once for many reads, or checkpoint
+them. Forward mode does none of that, and is the reference.
 
     nests.py FIRST_SEED COUNT
 """
@@ -9,6 +9,7 @@ of that, and is the reference.
 import random
 import sys
 
+SWAP = "{ double *c = a; a = b; b = c; }"
 DRIVER = r"""
 enum { SIZE = 96, PAD = 8 };
 typedef double Function(double *, double *, int, int);
@@ -54,7 +55,7 @@ class Nest:
         self.seed = seed
         self.pick = self.random.choice
         self.integer = self.pick(["int", "int", "long", "unsigned long"])
-        self.style = self.pick(["scratch", "scratch", "rows", "any"])
+        self.style = self.pick(["scratch", "scratch", "rows", "any", "products", "products"])
         self.has_value = self.chance(0.5)
 
     def chance(self, share):
@@ -82,7 +83,27 @@ class Nest:
         lower, upper = self.mostly("0", "1", "i", "i + 1"), self.mostly("m", "m + 1", "n", "i", "2")
         return f"for ({self.integer} j = {lower}; j < {upper}; j += {self.mostly(1, 1, 2)}) {body}"
 
+    def product(self):
+        """A nest that reads its elements many times, and mostly writes elsewhere."""
+        indices = ["j", "k", "j + k", "k - j", "m - j", "k * m + j", "j * n + k", "2 * j + k", "i + j", "i", "3"]
+        indices += ["(j + k) % 3", "j * k", "order[j]", "order[k] + j", "order[j + k]", "j / 2 + k"]
+        reads = [f"{self.mostly('a', 'b', 'x', 'y')}[{self.pick(indices)}]" for _ in range(2)]
+        term = f"sin({reads[0]} * {reads[1]})"
+        target = self.mostly(self.pick(["b[k]", "b[j]", "s"]), "a[k]", "a[m + k]", "a[n + m + j]", "y[k]", "a[-1]")
+        inner = self.loop(f"{target} += {term};")
+        if self.chance(0.3):
+            lower, upper = self.pick([("k + 1", "m"), ("0", "k"), ("k", "k + 2"), ("0", "order[k]"), ("0", "order[1]")])
+            inner = f"for ({self.integer} j = {lower}; j < {upper}; ++j) {target} += {term};"
+        if self.chance(0.15):
+            inner = f"if ({self.pick(['k != 0', 'x[k] > 0.5', 'k > i'])}) {{ {inner} }}"
+        inner += self.mostly("", "order[k] = (order[k] + 1) % 4;", "if (s > 5) break;", "a[k] *= x[k];", SWAP)
+        after = self.pick([SWAP, SWAP, "memcpy(a, b, m * sizeof *a);", "for (int j = 0; j < m; ++j) a[j] = sin(b[j]);"])
+        after += self.mostly("", "a = b;", "a = b + 1;", "if (s > 1) b = a;", "order[i] = 2;")
+        return f"for ({self.integer} k = 0; k < {self.pick('nm')}; ++k) {{ {inner} }} s += b[1] * a[2]; {after}"
+
     def statement(self):
+        if self.style == "products":
+            return self.product()
         term = f"sin({self.read()} * {self.read()})"
         if self.chance(0.35):
             return self.loop(f"s += {term};")
@@ -101,7 +122,7 @@ class Nest:
         body += [self.fill(array) for array in "ab" if self.style == "scratch" and self.chance(0.95)]
         body += [self.statement() for _ in range(self.random.randint(1, 3))]
         if self.chance(0.1):
-            body.append(self.pick(["s *= 0.9;", "if (s > 6) break;", "{ double *c = a; a = b; b = c; }"]))
+            body.append(self.pick(["s *= 0.9;", "if (s > 6) break;", SWAP]))
         return f"for ({self.integer} i = 0; i < n; ++i) {{\n    " + "\n    ".join(body) + "\n  }"
 
     def program(self):
@@ -110,6 +131,7 @@ class Nest:
             f"{self.integer} n = rows, m = columns;",
             "double *p = malloc(8 * SIZE), *q = malloc(8 * SIZE);" if on_heap else "double p[SIZE], q[SIZE];",
             "double s = 0, *a = p + PAD, *b = q + PAD;",
+            "int order[16]; for (int j = 0; j < 16; ++j) order[j] = (j * 3 + rows) % 4;",
             "for (int j = 0; j < SIZE; ++j) p[j] = x[j % 7], q[j] = x[j % 5] * x[0];",
             *(self.outer() for _ in range(self.mostly(1, 2))),
             self.pick(["", "", "", "y[0] = s;", "y[1] += s * x[2];", "s += a[1] * b[0];", "a[1] = 0; s += a[m];"]),
