@@ -64,11 +64,10 @@ static void sumInRegister(scf::ForOp &loop, ArrayRef<AccumulateOp> sums) {
   loop = cast<scf::ForOp>(carryMore(loop, zero));
   Operation *exit = loop.getBody()->getTerminator();
   b.setInsertionPoint(exit);
-  Value total;
+  Value total = loop.getRegionIterArgs().back();
   for (AccumulateOp sum : sums)
     total = b.add(total, bringOut(sum, loop));
-  exit->insertOperands(exit->getNumOperands(),
-                       b.add(loop.getRegionIterArgs().back(), total));
+  exit->insertOperands(exit->getNumOperands(), total);
   for (AccumulateOp sum : sums.drop_front())
     sum.erase();
 
