@@ -16,6 +16,9 @@ struct Explanation;
 
 /// Metadata on the calls of generated code that may use vector math.
 inline constexpr StringLiteral approximateMark = "ad.approximate";
+/// The name of the alias scope of accesses to a tape that may outgrow the
+/// cache.
+inline constexpr StringLiteral longTapeScope = "ad.long_tape";
 
 struct LLVMIROptions {
   /// Store every value that the derivative needs; recompute nothing.

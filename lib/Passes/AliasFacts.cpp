@@ -1,6 +1,7 @@
 // Tells LLVM what the plan knows about aliasing, so that it vectorises the
 // sweeps without run-time checks.
 
+#include "Conversion/LLVMIR.h"
 #include "TapePlan.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -47,14 +48,28 @@ static void separateShadows(ArrayRef<Operation *> accesses) {
   }
 }
 
-void ad::addAliasFacts(func::FuncOp sweep, bool isLinear) {
+/// Whether an access of the tape goes through one of many rows, each once.
+static bool streamsRows(Operation *access) {
+  auto loop = dyn_cast<scf::ForOp>(access->getParentOp());
+  if (!loop || !loop->getParentOfType<LoopLikeOpInterface>())
+    return false;
+  // The address of a table is loaded again where it is used.
+  auto slot = access->getOperands().back().getDefiningOp<LLVM::GEPOp>();
+  Operation *start = slot ? slot.getBase().getDefiningOp() : nullptr;
+  return slot && !(start && start->hasAttr(attr::reloadable));
+}
+
+void ad::addAliasFacts(func::FuncOp sweep, bool isLinear, bool isStep) {
+  Attribute longTape = LLVM::AliasScopeAttr::get(
+      LLVM::AliasScopeDomainAttr::get(sweep.getContext()),
+      StringAttr::get(sweep.getContext(), longTapeScope));
   // Nothing else touches a record, nor writes memory that is reloaded.
   Attribute tape = LLVM::AliasScopeAttr::get(
       LLVM::AliasScopeDomainAttr::get(sweep.getContext()));
   llvm::MapVector<Operation *, SmallVector<Operation *>> byLoop;
   sweep.walk([&](Operation *op) {
-    bool isTape = op->removeAttr(tapeAccessMark) ||
-                  (isLinear && op->hasAttr(attr::reloadable));
+    bool isRecord = op->removeAttr(tapeAccessMark) != nullptr;
+    bool isTape = isRecord || (isLinear && op->hasAttr(attr::reloadable));
     if (!isa<LoadOp, StoreOp, AccumulateOp, LLVM::LoadOp, LLVM::StoreOp>(op))
       return;
     // Facts of the primal, or of an inner level, do not cover what we add.
@@ -63,6 +78,8 @@ void ad::addAliasFacts(func::FuncOp sweep, bool isLinear) {
       access.setNoAliasScopes({});
     }
     addScopes(op, isTape ? scopesName : disjointName, tape);
+    if (isRecord && !isStep && streamsRows(op))
+      addScopes(op, scopesName, longTape);
     if (op->hasAttr(attr::objects))
       byLoop[op->getParentOfType<scf::ForOp>()].push_back(op);
   });

@@ -98,7 +98,7 @@ public:
     for (FunctionPlan &plan : plans) {
       emitTapeWrites(plan);
       eraseDeadOps(plan.primal);
-      addAliasFacts(plan.primal, false);
+      addAliasFacts(plan.primal, false, isStep);
       if (!tapeEverything) {
         shortenChains(plan.adjoint, isOutermost);
         if (isOutermost)
@@ -110,7 +110,7 @@ public:
         tryPlainProducts(plan, isStep && &plan == &root);
       }
       for (func::FuncOp linear : plan.linearSweeps())
-        addAliasFacts(linear, true);
+        addAliasFacts(linear, true, isStep);
     }
     return PlannedSweeps{
         root.primal,  root.tangent,

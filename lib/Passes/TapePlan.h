@@ -126,8 +126,9 @@ bool areDisjoint(Operation *left, Operation *right);
 /// Whether the carried value is only ever added to.
 bool isSum(BlockArgument carried);
 
-/// Gives the accesses of a planned sweep their alias scopes.
-void addAliasFacts(func::FuncOp sweep, bool isLinear);
+/// Gives the accesses of a planned sweep their alias scopes. The tape of a step
+/// is rewound after each, and so stays in the cache.
+void addAliasFacts(func::FuncOp sweep, bool isLinear, bool isStep);
 
 /// Makes a linear sweep load or recompute what it read from slots. The primal
 /// sweeps must still be as they were planned.

@@ -21,7 +21,7 @@ add_custom_command(
   VERBATIM)
 
 add_library(ADPlugin MODULE ClangWeak.o EnzymeOptions.cpp Plugin.cpp
-            VectorMath.cpp)
+            Prefetch.cpp VectorMath.cpp)
 set_target_properties(ADPlugin PROPERTIES PREFIX "")
 target_compile_definitions(ADPlugin PRIVATE MLIR_AD_VERSION="${PROJECT_VERSION}")
 

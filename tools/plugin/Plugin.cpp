@@ -142,6 +142,18 @@ void mlir::ad::registerPluginCallbacks(PassBuilder &builder) {
       [](FunctionPassManager &passes, OptimizationLevel) {
         passes.addPass(VectorMathPass());
       });
+  auto prefetch = [](ModulePassManager &passes, OptimizationLevel level) {
+    if (level.getSpeedupLevel() >= 2 && !level.isOptimizingForSize())
+      passes.addPass(createModuleToFunctionPassAdaptor(PrefetchPass()));
+  };
+  builder.registerOptimizerLastEPCallback([=](ModulePassManager &passes,
+                                              OptimizationLevel level,
+                                              ThinOrFullLTOPhase phase) {
+    if (phase != ThinOrFullLTOPhase::FullLTOPreLink &&
+        phase != ThinOrFullLTOPhase::ThinLTOPreLink)
+      prefetch(passes, level);
+  });
+  builder.registerFullLinkTimeOptimizationLastEPCallback(prefetch);
   builder.registerPipelineParsingCallback(
       [](StringRef name, ModulePassManager &passes,
          ArrayRef<PassBuilder::PipelineElement>) {

@@ -20,6 +20,12 @@ struct VectorMathPass : llvm::PassInfoMixin<VectorMathPass> {
                               llvm::FunctionAnalysisManager &);
 };
 
+/// Adds prefetches of the tape to the vectorised loops of generated code.
+struct PrefetchPass : llvm::PassInfoMixin<PrefetchPass> {
+  llvm::PreservedAnalyses run(llvm::Function &function,
+                              llvm::FunctionAnalysisManager &analyses);
+};
+
 /// The two options of Enzyme that have an effect: `-enzyme-enable` and
 /// `-enzyme-print`.
 bool isPluginEnabled();
