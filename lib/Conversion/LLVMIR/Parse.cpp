@@ -4,6 +4,7 @@
 #include "Request.h"
 
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/IR/InstIterator.h"
 
 namespace llvm::ad {
 namespace {
@@ -277,6 +278,18 @@ LogicalResult Parser::checkActivity(Argument &formal, ActivityMarker marker,
   return success();
 }
 
+/// Whether a derivative of the function for each use of it costs little.
+static bool isSmallLeaf(const Function &function) {
+  constexpr unsigned maxInstructions = 200;
+  return !function.isDeclaration() &&
+         function.getInstructionCount() <= maxInstructions &&
+         none_of(instructions(function), [](const Instruction &each) {
+           auto *call = dyn_cast<CallBase>(&each);
+           Function *callee = call ? call->getCalledFunction() : nullptr;
+           return call && !(callee && callee->isDeclaration());
+         });
+}
+
 LogicalResult Parser::parseParameter(Argument &formal,
                                      const std::string &what) {
   Type *type = formal.getType();
@@ -346,6 +359,16 @@ LogicalResult Parser::parseParameter(Argument &formal,
       return fail(shadowName + " is passed by value, so its gradient would be "
                                "lost; pass a pointer to it");
     parameter.shadows.push_back(*shadow);
+  }
+  // LLVM may not drop the products with a zero in a unit vector, but we may.
+  auto isZero = [&](const Operand &tangent) {
+    auto *literal = dyn_cast<ConstantFP>(call.getArgOperand(tangent.index));
+    return literal && literal->isZero();
+  };
+  if (request.mode == Mode::Forward && all_of(parameter.shadows, isZero) &&
+      isSmallLeaf(*request.callee)) {
+    parameter.activity = Activity::Const;
+    parameter.shadows.clear();
   }
   // A recording serves both modes, and takes no tangents.
   if (request.mode == Mode::Record && type->isFPOrFPVectorTy()) {
