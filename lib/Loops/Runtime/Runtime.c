@@ -18,7 +18,7 @@ enum {
   LeastDistance = 16,
   /// The tape of a leaf should stay in the cache, yet outweigh a snapshot.
   LeastLeafBytes = 256 << 10,
-  LeafBytesPerState = 4,
+  LeafBytesPerState = 16,
   /// Until an iteration says otherwise.
   DefaultBudget = 256 << 20,
 };
