@@ -1,4 +1,5 @@
 // The gradient of a small function of a fixed size never calls the allocator.
+// Nor does that of a recursion which has nothing to store.
 // RUN: %clang -O2 -I%cases -fpass-plugin=%plugin -Wl,--wrap=malloc %s -lm -o %t && %t
 
 #include "check.h"
@@ -19,9 +20,16 @@ static double chain(const double *x) {
   return state[0] + state[1] + state[2] + state[3];
 }
 
+static double halves(const double *x, int depth) {
+  return depth ? halves(x, depth - 1) + 0.5 * halves(x, depth - 1) : *x * *x;
+}
+
 int main(int argc, char **argv) {
   double x[4] = {0.9, 1.0, 1.1, argc}, dx[4] = {0};
   __enzyme_autodiff((void *)chain, x, dx);
   for (int i = 0; i < 4; ++i)
     CHECK_CLOSE(dx[i], 20 * pow(x[i], 19), 1e-13);
+  double slope = 0;
+  __enzyme_autodiff((void *)halves, x, &slope, opaque_int(16));
+  CHECK_CLOSE(slope, 2 * x[0] * pow(1.5, 16), 1e-11);
 }

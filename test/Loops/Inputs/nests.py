@@ -55,7 +55,7 @@ class Nest:
         self.seed = seed
         self.pick = self.random.choice
         self.integer = self.pick(["int", "int", "long", "unsigned long"])
-        self.style = self.pick(["scratch", "scratch", "rows", "any", "products", "products"])
+        self.style = self.pick(["scratch", "scratch", "rows", "any", "products", "products", "flat", "flat"])
         self.has_value = self.chance(0.5)
 
     def chance(self, share):
@@ -117,7 +117,21 @@ class Nest:
             return f"{array}[0] = x[i]; for (int j = 1; j < m; ++j) {array}[j] = {array}[j - 1] * x[j];"
         return self.loop(f"{array}[{self.mostly('j', 'm - 1 - j', 'j + 1')}] = x[i + j] * x[j];")
 
+    def flat(self):
+        """One long loop, whose terms may be at a singular point that leaves their derivative zero."""
+        indices = ["i", "i + 1", "i + 2", "i - 1", "0", "m", "i + m", "order[i % 16]"]
+        body = []
+        for _ in range(self.random.randint(1, 3)):
+            u, v, w = (f"{self.mostly(self.pick('xxa'), 'y')}[{self.pick(indices)}]" for _ in range(3))
+            term = self.pick([f"sin({u} * {v})", f"sqrt(pow({u} - {v}, 2)) * {w}", f"pow({u} - {v}, 3) / (1 + {w} * {w})"])
+            target = self.mostly("s +=", "s = s * x[1] +", "b[i] +=", "b[0] +=", "a[i + 1] = 1 + 0.01 *")
+            test = self.mostly("", "if (i != m) ", "if (x[i] > 0.4) ", "if (i % 2 && n > 3) ")
+            body.append(f"{test}{target} {term};")
+        return f"for ({self.integer} i = 1; i < n * (m + 6); ++i) {{ {' '.join(body)} }} s += b[0] * b[2];"
+
     def outer(self):
+        if self.style == "flat":
+            return self.flat()
         body = ["ad_checkpoint(0);"] * self.chance(0.25)
         body += [self.fill(array) for array in "ab" if self.style == "scratch" and self.chance(0.95)]
         body += [self.statement() for _ in range(self.random.randint(1, 3))]
