@@ -21,6 +21,25 @@ static void takeThenArm(scf::IfOp check) {
   check.erase();
 }
 
+void ad::markFallback(Operation *loop, bool mayVectorize) {
+  setFlag(loop, fallbackMark);
+  Builder b(loop);
+  MLIRContext *context = b.getContext();
+  BoolAttr yes = b.getBoolAttr(true);
+  auto vectorize =
+      LLVM::LoopVectorizeAttr::get(context, yes, {}, {}, {}, {}, {}, {});
+  auto hints = LLVM::LoopAnnotationAttr::get(
+      context, {}, mayVectorize ? nullptr : vectorize,
+      LLVM::LoopInterleaveAttr::get(context, b.getI32IntegerAttr(1)),
+      LLVM::LoopUnrollAttr::get(context, {}, {}, yes, {}, {}, {}, {}), {}, {},
+      {}, {}, {}, {}, {}, {}, {}, {}, {});
+  loop->walk([&](scf::ForOp each) {
+    if (!each->hasAttr(attr::parallel) && !each->hasAttr(attr::affine) &&
+        !each->hasAttr("loop_annotation"))
+      each->setAttr("loop_annotation", hints);
+  });
+}
+
 static void versionLoop(Operation *loop) {
   SmallVector<scf::IfOp> checks;
   llvm::SetVector<Value> conditions;
@@ -46,7 +65,7 @@ static void versionLoop(Operation *loop) {
   loop->replaceAllUsesWith(choice);
   b.setInsertionPointToEnd(choice.elseBlock());
   Operation *general = b.clone(*loop);
-  setFlag(general, fallbackMark);
+  markFallback(general, /*mayVectorize=*/true);
   general->walk([](scf::IfOp check) { check->removeAttr(attr::shadowCheck); });
   scf::YieldOp::create(b, general->getResults());
   b.setInsertionPointToEnd(choice.thenBlock());

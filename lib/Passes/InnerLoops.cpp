@@ -223,8 +223,11 @@ private:
     auto choice = scf::IfOp::create(b, loop.getResultTypes(), safe, true, true);
     loop->replaceAllUsesWith(choice);
     b.setInsertionPointToEnd(choice.elseBlock());
-    scf::YieldOp::create(b, conflicts.empty() ? ValueRange(loop.getInitArgs())
-                                              : b.clone(*loop)->getResults());
+    Operation *general = conflicts.empty() ? nullptr : b.clone(*loop);
+    if (general && isOutermost)
+      markFallback(general, /*mayVectorize=*/false);
+    scf::YieldOp::create(b, general ? ValueRange(general->getResults())
+                                    : loop.getInitArgs());
     b.setInsertionPointToEnd(choice.thenBlock());
     loop->moveBefore(scf::YieldOp::create(b, loop.getResults()));
   }

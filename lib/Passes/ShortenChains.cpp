@@ -238,7 +238,7 @@ static scf::ForOp tryUnguarded(scf::ForOp loop) {
           arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, result, result));
   auto choice = scf::IfOp::create(b, loop.getResultTypes(), isSpoilt, true);
   loop->replaceAllUsesWith(choice);
-  setFlag(loop, fallbackMark);
+  markFallback(loop, /*mayVectorize=*/false);
   loop->moveBefore(choice.thenBlock(), choice.thenBlock()->end());
   b.setInsertionPointToEnd(choice.thenBlock());
   scf::YieldOp::create(b, loop.getResults());

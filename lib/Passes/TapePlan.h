@@ -119,6 +119,8 @@ void tryPlainProducts(const FunctionPlan &plan, bool isStep);
 
 /// Unit, on the version of a loop that runs if a test for a faster one fails.
 inline constexpr StringLiteral fallbackMark = "ad.fallback";
+/// Sets that, and spares LLVM the unrolling of this rare version.
+void markFallback(Operation *loop, bool mayVectorize);
 
 /// Whether two linear accesses are known to be of different shadows.
 bool areDisjoint(Operation *left, Operation *right);
