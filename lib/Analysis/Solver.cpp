@@ -16,6 +16,10 @@ using Origin = Object::Origin;
 
 /// Deeper levels of the caller's linked data share the objects above them.
 constexpr unsigned maxExternalDepth = 10;
+/// So do the further ones that a load finds, once it has found this many. Loads
+/// that feed each other would otherwise make a tree that is exponential in
+/// them.
+constexpr unsigned maxFoundPerLoad = 32;
 /// Block copies that shift slots could otherwise make new ones for ever.
 constexpr unsigned maxGeneration = 12;
 constexpr size_t maxCopiedSlots = 512, maxRecopiedSlots = 48;
@@ -234,7 +238,8 @@ private:
          above = above->parent, ++depth)
       if (above->site == site)
         child = above;
-    if (!child && depth >= maxExternalDepth)
+    if (!child && (depth >= maxExternalDepth ||
+                   (depth > 1 && ++foundBy[site] > maxFoundPerLoad)))
       child = &object;
     if (!child) {
       Origin behindGlobal = object.inactive || isKnownConstant(object)
@@ -441,6 +446,7 @@ private:
   /// When the current edge was applied before.
   uint64_t since = 0;
   DenseMap<Operation *, Object *> buffers;
+  DenseMap<Operation *, unsigned> foundBy;
   DenseMap<std::pair<const Cell *, const Cell *>, uint64_t> passedAt;
 };
 } // namespace
