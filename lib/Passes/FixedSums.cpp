@@ -14,9 +14,11 @@ using namespace mlir::ad;
 
 /// More sums than this would not stay in registers.
 constexpr size_t maxSums = 16;
+/// Each pair of accesses is compared.
+constexpr size_t maxAccesses = 256;
 
-/// Adds the ops of a loop that read or overwrite shadows. Fails if it has any
-/// whose effects are unknown, or an inner loop.
+/// Sorts a loop's accesses of shadows. Fails if it has an op whose effects are
+/// unknown, or an inner loop.
 static bool findAccesses(scf::ForOp loop, SmallVectorImpl<AccumulateOp> &sums,
                          SmallVectorImpl<Operation *> &others) {
   auto sort = [&](Operation *op) {
@@ -84,7 +86,8 @@ static void sumInRegister(scf::ForOp &loop, ArrayRef<AccumulateOp> sums) {
 static void sumInRegisters(scf::ForOp loop) {
   SmallVector<AccumulateOp> sums;
   SmallVector<Operation *> others;
-  if (!findAccesses(loop, sums, others))
+  if (!findAccesses(loop, sums, others) ||
+      sums.size() + others.size() > maxAccesses)
     return;
   llvm::MapVector<std::pair<Value, Type>, SmallVector<AccumulateOp>> byPlace;
   for (AccumulateOp sum : sums) {

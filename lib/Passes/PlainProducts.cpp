@@ -20,6 +20,8 @@ using namespace mlir::ad;
 
 /// The inputs of a stretch stay in registers, or spill, until its end.
 constexpr size_t maxSteps = 40;
+/// The most ops that are compared with each other.
+constexpr size_t maxOps = 256;
 /// The tests that a stretch has to save.
 constexpr size_t minGain = 2;
 /// A function with more tests is too long to vectorise in a loop of its caller.
@@ -58,7 +60,8 @@ class Stretch {
 public:
   /// Takes in the op, or first ends before it.
   void add(Operation *op) {
-    if (steps.size() >= maxSteps && countTests(op))
+    if ((steps.size() >= maxSteps && countTests(op)) ||
+        steps.size() + writes.size() >= maxOps)
       endBefore(op);
     if (countTests(op) || (isStep(op) && usesSteps(op)))
       steps.insert(op);
@@ -181,6 +184,8 @@ static bool recursInMemory(scf::ForOp loop) {
   auto formOf = [](Operation *op) {
     return parallel::LinearForm::of(op->getOperand(!isa<LoadOp>(op)));
   };
+  if (!llvm::hasNItemsOrLess(*loop.getBody(), maxOps))
+    return false;
   for (LoadOp load : loop.getOps<LoadOp>())
     for (AccumulateOp sum : loop.getOps<AccumulateOp>())
       if (parallel::LinearForm read = formOf(load), added = formOf(sum);
