@@ -169,7 +169,6 @@ private:
 
 /// Whether the op adds to a shadow at a place that `isRegular` cannot explain.
 static bool scatters(Operation *op, function_ref<bool(Value)> isRegular) {
-
   if (!isa<AccumulateOp>(op))
     return false;
   return !llvm::all_of(op->getOperands().drop_front(), [&](Value part) {

@@ -123,7 +123,9 @@ class Nest:
         body = []
         for _ in range(self.random.randint(1, 3)):
             u, v, w = (f"{self.mostly(self.pick('xxa'), 'y')}[{self.pick(indices)}]" for _ in range(3))
-            term = self.pick([f"sin({u} * {v})", f"sqrt(pow({u} - {v}, 2)) * {w}", f"pow({u} - {v}, 3) / (1 + {w} * {w})"])
+            term = self.pick(
+                [f"sin({u} * {v})", f"sqrt(pow({u} - {v}, 2)) * {w}", f"pow({u} - {v}, 3) / (1 + {w} * {w})"]
+            )
             target = self.mostly("s +=", "s = s * x[1] +", "b[i] +=", "b[0] +=", "a[i + 1] = 1 + 0.01 *")
             test = self.mostly("", "if (i != m) ", "if (x[i] > 0.4) ", "if (i % 2 && n > 3) ")
             body.append(f"{test}{target} {term};")
