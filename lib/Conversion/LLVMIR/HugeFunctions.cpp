@@ -5,8 +5,12 @@
 #include "llvm/Analysis/AssumptionCache.h"
 #include "llvm/Analysis/InstructionSimplify.h"
 #include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/ScalarEvolution.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/IR/Dominators.h"
+#include "llvm/Transforms/Scalar/IndVarSimplify.h"
+#include "llvm/Transforms/Scalar/LoopDeletion.h"
+#include "llvm/Transforms/Scalar/LoopPassManager.h"
 #include "llvm/Transforms/Utils/LoopRotationUtils.h"
 #include "llvm/Transforms/Utils/PromoteMemToReg.h"
 #include "llvm/Transforms/Utils/SSAUpdater.h"
@@ -47,6 +51,32 @@ void rotateLoops(Function &function, FunctionAnalysisManager &analyses) {
                  &analyses.getResult<AssumptionAnalysis>(function), nullptr,
                  nullptr, nullptr, SimplifyQuery(function.getDataLayout()),
                  /*RotationOnly=*/false, maxHeaderSize, /*IsUtilMode=*/false);
+}
+
+void EvolutionTrimmer::beforeLoop(ScalarEvolution &evolution) {
+  constexpr unsigned manyLoops = 128;
+  if (++loops % manyLoops == 0)
+    evolution.forgetAllLoops();
+}
+
+namespace {
+struct TrimEvolutionPass : PassInfoMixin<TrimEvolutionPass> {
+  PreservedAnalyses run(Loop &, LoopAnalysisManager &,
+                        LoopStandardAnalysisResults &results, LPMUpdater &) {
+    trimmer.beforeLoop(results.SE);
+    return PreservedAnalyses::all();
+  }
+
+  EvolutionTrimmer trimmer;
+};
+} // namespace
+
+void simplifyInductions(Function &function, FunctionAnalysisManager &analyses) {
+  LoopPassManager passes;
+  passes.addPass(TrimEvolutionPass());
+  passes.addPass(IndVarSimplifyPass());
+  passes.addPass(LoopDeletionPass());
+  createFunctionToLoopPassAdaptor(std::move(passes)).run(function, analyses);
 }
 
 unsigned getLoopDepth(Function &function) {

@@ -6,6 +6,10 @@
 
 #include "llvm/IR/PassManager.h"
 
+namespace llvm {
+class ScalarEvolution;
+} // namespace llvm
+
 namespace llvm::ad {
 
 bool isHuge(const Function &function);
@@ -17,6 +21,19 @@ void promoteLocalSlots(Function &function);
 /// Rotates loops in simplified form. After each loop, LLVM's pass would mend
 /// the dominator tree of all that follows.
 void rotateLoops(Function &function, FunctionAnalysisManager &analyses);
+
+/// Makes scalar evolution start afresh every so many loops. For a bound that
+/// they share, it would search lists with an entry for each loop so far.
+class EvolutionTrimmer {
+public:
+  void beforeLoop(ScalarEvolution &evolution);
+
+private:
+  unsigned loops = 0;
+};
+
+/// The passes `indvars` and `loop-deletion`, with an `EvolutionTrimmer`.
+void simplifyInductions(Function &function, FunctionAnalysisManager &analyses);
 
 /// How deep the function's loops nest.
 unsigned getLoopDepth(Function &function);

@@ -2,6 +2,7 @@
 
 #include "Simplify.h"
 
+#include "HugeFunctions.h"
 #include "llvm/Analysis/InstSimplifyFolder.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/Analysis/ScalarEvolutionExpressions.h"
@@ -149,10 +150,13 @@ void canonicalizeCountedLoops(Function &function,
   SmallVector<Loop *, 4> loops =
       analyses.getResult<LoopAnalysis>(function).getLoopsInPreorder();
   BlockSet returning = getReturningBlocks(function);
+  EvolutionTrimmer trimmer;
   // Inner loops first: their trip counts may add inductions to the outer ones.
-  for (Loop *loop : reverse(loops))
-    canonicalize(*loop, analyses.getResult<ScalarEvolutionAnalysis>(function),
-                 returning);
+  for (Loop *loop : reverse(loops)) {
+    auto &evolution = analyses.getResult<ScalarEvolutionAnalysis>(function);
+    trimmer.beforeLoop(evolution);
+    canonicalize(*loop, evolution, returning);
+  }
 }
 
 } // namespace llvm::ad

@@ -289,10 +289,14 @@ void Simplifier::optimizeLoops(Function &function) {
   rotate("loop-instsimplify,loop-simplifycfg,licm<no-allowspeculation>");
   pipelines->run(function, "instsimplify,simplifycfg,loop-simplify");
   pipelines->run(function, recognizeByteCopies);
-  pipelines->run(
-      function, "loop(indvars,loop-deletion),"
-                "loop-unroll<O2;no-partial;no-peeling;no-runtime;no-upperbound;"
-                "no-profile-peeling;full-unroll-max=8>");
+  StringRef unroll = "loop-unroll<O2;no-partial;no-peeling;no-runtime;"
+                     "no-upperbound;no-profile-peeling;full-unroll-max=8>";
+  if (isHuge(function)) {
+    pipelines->run(function, simplifyInductions);
+    pipelines->run(function, unroll);
+  } else {
+    pipelines->run(function, ("loop(indvars,loop-deletion)," + unroll).str());
+  }
   cleanUp(function);
   rotate("no-op-loop");
   pipelines->run(function, "early-cse<memssa>,dse,adce,simplifycfg");
