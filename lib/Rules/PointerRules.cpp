@@ -129,6 +129,16 @@ static LogicalResult linearizeAlloca(RuleBuilder &b, AllocaOp op) {
   Value bytes = b.createOrFold<arith::MulIOp>(
       asBytes(b, b.primal(op.getArraySize())), size);
   unsigned alignment = op.getAlignment().value_or(16);
+  // Long arrays of a round size would fall into the same few sets of the cache,
+  // one for each direction. Aligning one also aligns LLVM's spilled vectors.
+  constexpr int64_t cacheLine = 64, roundSize = 1024;
+  if (APInt known;
+      matchPattern(bytes, m_ConstantInt(&known)) && known.sge(roundSize)) {
+    alignment = std::max<unsigned>(alignment, cacheLine);
+    if (known.urem(roundSize) == 0)
+      bytes =
+          arith::ConstantIntOp::create(b, known.getSExtValue() + cacheLine, 64);
+  }
   adoptShadow(
       b, op, AllocaOp::create(b, op.getType(), b.getI8Type(), bytes, alignment),
       0, alignment);
