@@ -127,13 +127,14 @@ private:
     ImplicitLocOpBuilder b(steps.front()->getLoc(), end);
     Value no = arith::ConstantIntOp::create(b, 0, 1), isSpoilt = no;
     SmallVector<Value> telling = findTelling(results);
+    SmallPtrSet<Operation *, 8> checks;
     for (ValueRange left = telling; !left.empty();) {
       ValueRange pair = left.take_front(
           left.size() > 1 && left[0].getType() == left[1].getType() ? 2 : 1);
-      isSpoilt = b.createOrFold<arith::OrIOp>(
-          arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, pair.front(),
-                                pair.back()),
-          isSpoilt);
+      auto check = arith::CmpFOp::create(b, arith::CmpFPredicate::UNO,
+                                         pair.front(), pair.back());
+      checks.insert(check);
+      isSpoilt = b.createOrFold<arith::OrIOp>(check, isSpoilt);
       left = left.drop_front(pair.size());
     }
     auto choice = scf::IfOp::create(
@@ -142,9 +143,8 @@ private:
       write->moveBefore(end);
     for (auto [plain, right] : llvm::zip(results, choice.getResults()))
       plain.replaceUsesWithIf(right, [&](OpOperand &use) {
-        Operation *user = use.getOwner();
-        return !steps.contains(user) && (user->getBlock() != end->getBlock() ||
-                                         choice->isBeforeInBlock(user));
+        return !steps.contains(use.getOwner()) &&
+               !checks.contains(use.getOwner());
       });
 
     b.setInsertionPointToEnd(choice.thenBlock());
