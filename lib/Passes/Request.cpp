@@ -144,6 +144,12 @@ SmallVector<Value> ad::createCall(OpBuilder &builder, Location loc,
   return members;
 }
 
+/// `erase` alone would visit an op once for each region around it.
+static void eraseInnermostFirst(Operation *root) {
+  root->dropAllReferences();
+  root->walk([](Operation *op) { op->erase(); });
+}
+
 void ad::eraseUnusedFunctions(ModuleOp module) {
   DenseMap<Attribute, Operation *> unused;
   SmallVector<Operation *> work;
@@ -170,5 +176,5 @@ void ad::eraseUnusedFunctions(ModuleOp module) {
           keep(symbol);
     });
   for (auto [name, function] : unused)
-    function->erase();
+    eraseInnermostFirst(function);
 }

@@ -8,8 +8,8 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -201,11 +201,21 @@ private:
 
   /// The tangents from outside `op` that its regions use.
   SmallVector<Value> capturedTangents(Operation *op) {
+    if (auto known = captures.find(op); known != captures.end())
+      return known->second;
     llvm::SetVector<Value> used;
-    getUsedValuesDefinedAbove(op->getRegions(), used);
-    return llvm::filter_to_vector(used, [&](Value value) {
-      return isLinear(value) && !matchPattern(value, m_Constant());
-    });
+    auto note = [&](Value value) {
+      if (isLinear(value) && !matchPattern(value, m_Constant()) &&
+          value.getParentRegion()->getParentOp() != op)
+        used.insert(value);
+    };
+    for (Region &region : op->getRegions())
+      for (Operation &inner : region.getOps()) {
+        if (inner.getNumRegions())
+          llvm::for_each(capturedTangents(&inner), note);
+        llvm::for_each(inner.getOperands(), note);
+      }
+    return captures[op] = used.takeVector();
   }
 
   /// Each arm goes on from the adjoints so far, and yields those that change.
@@ -314,6 +324,7 @@ private:
   func::FuncOp source;
   Value tape;
   DenseMap<Value, Value> adjoints;
+  DenseMap<Operation *, SmallVector<Value>> captures;
   bool lacksSizes = false;
 };
 } // namespace

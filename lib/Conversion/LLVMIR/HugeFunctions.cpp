@@ -8,6 +8,8 @@
 #include "llvm/Analysis/ScalarEvolution.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/IR/Dominators.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/Transforms/Scalar/EarlyCSE.h"
 #include "llvm/Transforms/Scalar/IndVarSimplify.h"
 #include "llvm/Transforms/Scalar/LoopDeletion.h"
 #include "llvm/Transforms/Scalar/LoopPassManager.h"
@@ -39,6 +41,39 @@ void promoteLocalSlots(Function &function) {
     SSAUpdater updater;
     LoadAndStorePromoter(accesses, updater).run(accesses);
     slot->eraseFromParent();
+  }
+}
+
+/// The branches on a comparison that many others repeat.
+static SmallVector<BranchInst *> findRepeatedTests(Function &function) {
+  constexpr size_t manyBranches = 256;
+  MapVector<std::tuple<unsigned, Value *, Value *>, SmallVector<BranchInst *>>
+      byTest;
+  for (BasicBlock &block : function)
+    if (auto *branch = dyn_cast<BranchInst>(block.getTerminator());
+        branch && branch->isConditional())
+      if (auto *test = dyn_cast<CmpInst>(branch->getCondition()))
+        byTest[{test->getPredicate(), test->getOperand(0), test->getOperand(1)}]
+            .push_back(branch);
+  SmallVector<BranchInst *> repeated;
+  for (auto &[test, branches] : byTest)
+    if (branches.size() >= manyBranches)
+      append_range(repeated, branches);
+  return repeated;
+}
+
+void shareCommonValues(Function &function, FunctionAnalysisManager &analyses) {
+  SmallVector<std::pair<BranchInst *, CallInst *>> hidden;
+  for (BranchInst *branch : findRepeatedTests(function)) {
+    Value *test = branch->getCondition();
+    hidden.emplace_back(branch, IRBuilder<>(branch).CreateIntrinsic(
+                                    Intrinsic::fake_use, {}, {test}));
+    branch->setCondition(PoisonValue::get(test->getType()));
+  }
+  EarlyCSEPass(/*UseMemorySSA=*/true).run(function, analyses);
+  for (auto [branch, keeper] : hidden) {
+    branch->setCondition(keeper->getArgOperand(0));
+    keeper->eraseFromParent();
   }
 }
 

@@ -18,6 +18,10 @@ bool isHuge(const Function &function);
 /// all the blocks that follow its first store.
 void promoteLocalSlots(Function &function);
 
+/// The pass `early-cse<memssa>`, blind to a condition that many branches share.
+/// At each of them, it would visit all the others.
+void shareCommonValues(Function &function, FunctionAnalysisManager &analyses);
+
 /// Rotates loops in simplified form. After each loop, LLVM's pass would mend
 /// the dominator tree of all that follows.
 void rotateLoops(Function &function, FunctionAnalysisManager &analyses);

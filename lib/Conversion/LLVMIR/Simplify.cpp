@@ -34,6 +34,14 @@ struct Simplifier::Pipelines {
     functions.clear();
   }
 
+  void runAroundCSE(Function &function, StringRef before, StringRef after) {
+    if (!isHuge(function))
+      return run(function, (before + ",early-cse<memssa>," + after).str());
+    run(function, before);
+    run(function, shareCommonValues);
+    run(function, after);
+  }
+
   bool runFoldOptionalTests(Function &function) {
     bool changed = foldOptionalTests(function, functions);
     functions.clear();
@@ -253,8 +261,8 @@ void Simplifier::cleanUp(Function &function) {
   constexpr unsigned maxRounds = 6;
   for (unsigned round = 0; round < maxRounds; ++round) {
     unsigned before = function.getInstructionCount();
-    pipelines->run(function, "sroa<modify-cfg>,early-cse<memssa>,instsimplify,"
-                             "simplifycfg");
+    pipelines->runAroundCSE(function, "sroa<modify-cfg>",
+                            "instsimplify,simplifycfg");
     bool hasSlots = any_of(function.getEntryBlock(), IsaPred<AllocaInst>);
     if (!revealTests(function, /*onlyConstant=*/true) &&
         (!hasSlots || function.getInstructionCount() == before))
@@ -299,7 +307,7 @@ void Simplifier::optimizeLoops(Function &function) {
   }
   cleanUp(function);
   rotate("no-op-loop");
-  pipelines->run(function, "early-cse<memssa>,dse,adce,simplifycfg");
+  pipelines->runAroundCSE(function, "no-op-function", "dse,adce,simplifycfg");
 }
 
 void Simplifier::finish(Function &function) {
