@@ -4,7 +4,9 @@
 
 #include "../Parallel/Calls.h"
 #include "../Passes/MinimumCut.h"
+#include "../Passes/SharedLoads.h"
 #include "../Passes/TapePlan.h"
+#include "LockStep.h"
 #include "Loops.h"
 
 #include "mlir/IR/Dominance.h"
@@ -208,7 +210,8 @@ private:
     return moved.commutesWith(moved);
   }
 
-  /// Apart, the loops need no tape and vectorise better.
+  /// Apart, the loops vectorise better: if they need no tape, or can run in
+  /// lock step.
   bool needsTape() {
     SmallVector<Value> needed;
     bool isUnbounded = false;
@@ -217,11 +220,28 @@ private:
         needed.push_back(pair.valueOf(read));
       isUnbounded |= isa<func::CallOp>(op);
     });
-    return isUnbounded ||
-           llvm::any_of(
-               chooseStoredValues(needed, CutOptions()), [&](Value value) {
-                 return loop->isAncestor(value.getParentBlock()->getParentOp());
-               });
+    if (isUnbounded)
+      return true;
+    auto stored = llvm::filter_to_vector(
+        chooseStoredValues(needed, CutOptions()), [&](Value value) {
+          return loop->isAncestor(value.getParentBlock()->getParentOp());
+        });
+    return !stored.empty() && !runsInLockStep(stored);
+  }
+
+  /// The inner loops may then tape only what all iterations share in a table.
+  bool runsInLockStep(ArrayRef<Value> stored) {
+    auto counted = dyn_cast<scf::ForOp>(loop);
+    std::optional<LockStep> plan =
+        counted ? LockStep::find(counted) : std::nullopt;
+    return plan && plan->keepsDependences() &&
+           llvm::all_of(stored, [&](Value value) {
+             Operation *op = value.getDefiningOp();
+             return value.getParentRegion()->getParentOfType<scf::ForOp>() ==
+                        loop ||
+                    (op && isUnwrittenIn(op, loop) &&
+                     !plan->varying.contains(value));
+           });
   }
 
   bool isAvailable(Value value, Operation *place, unsigned depth = 0) {

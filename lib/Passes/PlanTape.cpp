@@ -95,14 +95,22 @@ public:
     for (FunctionPlan &plan : plans)
       for (func::FuncOp linear : plan.linearSweeps())
         emitTapeReads(plan, linear);
+    bool interchanges = !tapeEverything && isOutermost &&
+                        llvm::none_of(plans, [](const FunctionPlan &plan) {
+                          return plan.isRecursive;
+                        });
     for (FunctionPlan &plan : plans) {
       emitTapeWrites(plan);
       eraseDeadOps(plan.primal);
+      if (interchanges)
+        interchangeLoops(plan.primal);
       addAliasFacts(plan.primal, false, isStep);
       if (!tapeEverything) {
         shortenChains(plan.adjoint, isOutermost);
         if (isOutermost)
           hoistShadowChecks(plan.adjoint);
+        if (interchanges)
+          interchangeLoops(plan.adjoint);
         versionInnerLoops(plan.adjoint, isOutermost, /*isPrimal=*/false);
       }
       if (!tapeEverything && isOutermost) {

@@ -1,6 +1,7 @@
 // Finds the loads that can share slots of the tape, and builds their tables.
 
 #include "SharedLoads.h"
+#include "../Loops/LockStep.h"
 #include "Analysis/Reloads.h"
 #include "Parallel/Ops.h"
 #include "TapePlan.h"
@@ -217,17 +218,25 @@ void ad::markUnwrittenLoads(ArrayRef<Operation *> ops, const Effects &effects,
     return known->second && known->second->avoid(load);
   };
   auto mayBeSteady = [](Operation *, Operation *) { return true; };
+  DenseMap<Operation *, bool> inLockStep;
+  auto mayRunInLockStep = [&](Operation *loop) {
+    auto [known, isNew] = inLockStep.try_emplace(loop);
+    if (auto counted = dyn_cast<scf::ForOp>(loop); counted && isNew)
+      known->second = LockStep::find(counted, /*isSource=*/true).has_value();
+    return known->second;
+  };
 
   for (Operation *op : ops) {
     if (!plainAddress(op) || op->getNumResults() != 1 ||
-        op->hasAttr(attr::reloadable) ||
         !effects.analysis.isInvolved(op->getParentOfType<func::FuncOp>()))
       continue;
     SmallVector<Operation *> nest = findNest(op);
     SmallVector<int32_t> numbers;
     for (auto [depth, loop] : llvm::enumerate(nest)) {
       ArrayRef<Operation *> inner = ArrayRef(nest).take_front(depth + 1);
-      if (!TableFinder(op, inner, prover, mayBeSteady).run())
+      if (!mayRunInLockStep(loop) &&
+          (op->hasAttr(attr::reloadable) ||
+           !TableFinder(op, inner, prover, mayBeSteady).run()))
         continue;
       if (!isUnwritten(op, loop))
         break;
@@ -239,7 +248,7 @@ void ad::markUnwrittenLoads(ArrayRef<Operation *> ops, const Effects &effects,
   }
 }
 
-static bool isMarkedUnwritten(Operation *load, Operation *loop) {
+bool ad::isUnwrittenIn(Operation *load, Operation *loop) {
   auto numbers = load->getAttrOfType<DenseI32ArrayAttr>(attr::unwrittenIn);
   return numbers && llvm::is_contained(
                         numbers.asArrayRef(),
@@ -248,7 +257,7 @@ static bool isMarkedUnwritten(Operation *load, Operation *loop) {
 
 std::vector<LoadTable> ad::findLoadTables(func::FuncOp primal) {
   auto isSteady = [](Operation *load, Operation *loop) {
-    return load->hasAttr(attr::reloadable) || isMarkedUnwritten(load, loop);
+    return load->hasAttr(attr::reloadable) || isUnwrittenIn(load, loop);
   };
   std::vector<LoadTable> tables;
   Prover prover;
@@ -259,7 +268,7 @@ std::vector<LoadTable> ad::findLoadTables(func::FuncOp primal) {
     SmallVector<Operation *> nest = findNest(op);
     std::optional<LoadTable> best;
     for (auto [depth, loop] : llvm::enumerate(nest)) {
-      if (!isMarkedUnwritten(op, loop))
+      if (!isUnwrittenIn(op, loop))
         continue;
       ArrayRef<Operation *> inner = ArrayRef(nest).take_front(depth + 1);
       std::optional<LoadTable> table =

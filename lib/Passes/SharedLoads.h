@@ -21,9 +21,11 @@ inline constexpr StringLiteral unwrittenIn = "ad.unwritten_in";
 inline constexpr StringLiteral table = "ad.table";
 } // namespace attr
 
-/// Gives the first two attributes to the loads among `ops` that could share.
+/// Gives the first two attributes to the loads among `ops` that could share, or
+/// whose loop could run in lock step.
 void markUnwrittenLoads(ArrayRef<Operation *> ops, const Effects &effects,
                         Prover &prover);
+bool isUnwrittenIn(Operation *load, Operation *loop);
 
 /// The shape of a load's table.
 struct LoadTable {

@@ -101,6 +101,10 @@ Value castInteger(ImplicitLocOpBuilder &b, Value value, Type type);
 bool iterationsCommute(ReplayOp replay, scf::ForOp loop,
                        const FunctionPlan &plan);
 
+/// Gives the nests of a planned sweep that walk down columns a version that
+/// walks along rows. It takes some kilobytes of stack.
+void interchangeLoops(func::FuncOp sweep);
+
 /// Gives the innermost loops of a planned sweep versions that vectorise. Those
 /// of a primal sweep, which are fused, must keep their direction.
 void versionInnerLoops(func::FuncOp sweep, bool isOutermost, bool isPrimal);

@@ -48,4 +48,5 @@ mlir_ad_sources(
   Simplify.cpp
   StructRules.cpp
   Trace.cpp
-  Variadic.cpp)
+  Variadic.cpp
+  WideIndices.cpp)

@@ -281,6 +281,7 @@ void Simplifier::optimizeLoops(Function &function) {
     pipelines->run(function, "instsimplify,simplifycfg");
   }
   dropHints(function);
+  widenIndices(function);
 
   // Runs the loop passes `first`, then rotates each loop and hoists from it.
   auto rotate = [&](StringRef first) {

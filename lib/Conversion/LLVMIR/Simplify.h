@@ -57,6 +57,9 @@ const SCEV *getTripCount(Loop &loop, ScalarEvolution &evolution);
 void canonicalizeCountedLoops(Function &function,
                               FunctionAnalysisManager &analyses);
 
+/// Computes in 64 bits the indices that are sums or products of three terms.
+void widenIndices(Function &function);
+
 /// Turns loops that copy byte by byte into block copies, which keep floats
 /// whole.
 void recognizeByteCopies(Function &function, FunctionAnalysisManager &analyses);

@@ -1,7 +1,7 @@
 """Prints a C program of random loop nests, whose indices just meet or just miss each other.
 
-Reverse mode may fuse such loops, read their memory again, tape it once for many reads, or checkpoint
-them. Forward mode does none of that, and is the reference.
+Reverse mode may fuse such loops, read their memory again, tape it once for many reads, interchange
+or checkpoint them. Forward mode does none of that, and is the reference.
 
     nests.py FIRST_SEED COUNT
 """
@@ -11,7 +11,7 @@ import sys
 
 SWAP = "{ double *c = a; a = b; b = c; }"
 DRIVER = r"""
-enum { SIZE = 96, PAD = 8 };
+enum { SIZE = 2400, PAD = 8 };
 typedef double Function(double *, double *, int, int);
 typedef double Derivative(double *, double *, double *, double *, int, int);
 static int failures;
@@ -55,7 +55,7 @@ class Nest:
         self.seed = seed
         self.pick = self.random.choice
         self.integer = self.pick(["int", "int", "long", "unsigned long"])
-        self.style = self.pick(["scratch", "scratch", "rows", "any", "products", "products", "flat", "flat"])
+        self.style = self.pick(["rows", "any", *["scratch", "products", "flat"] * 2, *["columns"] * 3])
         self.has_value = self.chance(0.5)
 
     def chance(self, share):
@@ -101,7 +101,54 @@ class Nest:
         after += self.mostly("", "a = b;", "a = b + 1;", "if (s > 1) b = a;", "order[i] = 2;")
         return f"for ({self.integer} k = 0; k < {self.pick('nm')}; ++k) {{ {inner} }} s += b[1] * a[2]; {after}"
 
+    def columns(self):
+        """Sums down columns, which may run in lock step unless one column changes what another reads."""
+        inner = ["k * w + j", "k * m + j", "j + k", "k * w + w - j", "order[k] * m + j", "k", "j", "i + k"]
+
+        def read(indices):
+            return f"{self.mostly(self.pick('xxa'), 'b', 'y')}[{self.pick(indices)}]"
+
+        def between():
+            own = self.mostly("j", "j + 1", "j - 1", "1", "w - j")
+            return self.pick(
+                [
+                    "",
+                    f"u = {read([own])};",
+                    f"u = sin(u + t); t = t > 0.4 ? t : {read([own])};",
+                    f"{self.mostly('b', 'a', 'y')}[{own}] {self.pick(['=', '+='])} sin(t);",
+                    f"s {self.mostly('+=', '= 0.5 * s +')} sin(t * u) / w;",
+                    f"if ({self.pick(['j % 3', 't > 0.5', 'm > 2'])}) b[{own}] = cos(u * t);",
+                ]
+            )
+
+        def nest():
+            term = f"0.1 * {read(inner[:5])} * {self.pick([read(inner), read(inner), 'u', 'x[1]'])}"
+            body = self.mostly(
+                f"t += {term};",
+                f"t = 0.5 * t + {term};",
+                f"{{ double c = t; t = u + {term}; u = c; }}",
+                f"b[j] += {term};",
+                f"b[j + k] += {term};",
+                f"s += {term} / w;",
+            )
+            if self.chance(0.2):
+                body = f"if ({self.pick(['k != 1', 'x[k] > 0.3', 'j > k', 'm > 2'])}) {body}"
+            upper = self.mostly(self.pick("nm"), "i", "j % 3", "order[1]")
+            loop = f"for ({self.integer} k = {self.mostly(0, 1)}; k < {upper}; ++k) {body}"
+            around = self.pick(["for (int l = 0; l < n; ++l)", "if (n > m)", "if (j > 2)"])
+            return f"{around} {loop}" if self.chance(0.25) else loop
+
+        body = " ".join(between() + nest() for _ in range(self.pick([1, 1, 2]))) + between() + between()
+        header = self.mostly(f"{self.integer} j = 0; j < w; ++j", "long j = w - 1; j >= 0; --j", "int j = i; j < w; ++j")
+        after = self.pick(["", SWAP, "s += b[1] * b[w / 2];"])
+        return (
+            f"{{ {self.integer} w = {self.pick(['40 * n', 'n + m'])}; "
+            f"for ({header}) {{ double t = 0, u = 0.5; {body} {self.mostly('s += t * u / w;', '', '')} }} {after} }}"
+        )
+
     def statement(self):
+        if self.style == "columns":
+            return self.columns()
         if self.style == "products":
             return self.product()
         term = f"sin({self.read()} * {self.read()})"
