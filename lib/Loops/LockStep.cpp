@@ -290,6 +290,10 @@ bool LockStep::keepsDependences() const {
     if (isa<LLVM::LoadOp>(x.op) &&
         (isLinearAccess(y.op) || isUnwrittenIn(x.op, loop)))
       return true;
+    // Only what is no float is mirrored in a shadow.
+    if (isa<LLVM::StoreOp>(x.op) && isLinearAccess(y.op) &&
+        isa<FloatType>(x.op->getOperand(0).getType()))
+      return true;
     if (isLinearAccess(x.op) && isLinearAccess(y.op) &&
         ((isa<AccumulateOp>(x.op) && isa<AccumulateOp>(y.op)) ||
          areDisjoint(x.op, y.op)))

@@ -8,6 +8,7 @@
 #include "PackLanes.h"
 #include "Rules/KnownFunctions.h"
 #include "ShadowWindows.h"
+#include "TapePlan.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -359,6 +360,19 @@ struct Linearized {
 };
 } // namespace
 
+/// Whether one of the functions calls itself, or one before it.
+static bool mayRecurse(ArrayRef<func::FuncOp> functions, SymbolTable &symbols) {
+  DenseSet<Operation *> seen;
+  bool found = false;
+  for (func::FuncOp function : functions) {
+    seen.insert(function);
+    function.walk([&](func::CallOp call) {
+      found |= seen.contains(symbols.lookup(call.getCalleeAttr().getAttr()));
+    });
+  }
+  return found;
+}
+
 static FailureOr<Linearized>
 linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
   bool isOutermost = !request.op->hasAttr(nestedMark);
@@ -386,6 +400,8 @@ linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
   if (request.mode == Request::Mode::Forward) {
     relaxZeroGuards(whole.functions[root].derivative, false, symbols);
     llvm::for_each(derivatives, relaxPartials);
+    if (isOutermost && !mayRecurse(derivatives, symbols))
+      llvm::for_each(derivatives, interchangeLoops);
   }
   SmallVector<Attribute> shadows;
   for (auto [global, shadow] : whole.globalShadows)

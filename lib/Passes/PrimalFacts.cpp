@@ -69,8 +69,9 @@ PrimalFacts::PrimalFacts(const Request &request,
     markCheckpoints(isOutermost);
   if (request.mode == Request::Mode::Reverse)
     markScratch(func::FuncOp(effects.graph.root).front());
-  if (request.mode != Request::Mode::Forward && isOutermost)
-    markUnwrittenLoads(ops.getArrayRef(), effects, prover);
+  if (isOutermost)
+    markUnwrittenLoads(ops.getArrayRef(), effects, prover,
+                       /*hasTape=*/request.mode != Request::Mode::Forward);
   // The halves of split mode share their code with those that want the results.
   if (request.mode != Request::Mode::Split)
     relaxRounding();

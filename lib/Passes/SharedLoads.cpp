@@ -205,7 +205,7 @@ static bool isSelfContained(Operation *loop, const Effects &effects) {
 }
 
 void ad::markUnwrittenLoads(ArrayRef<Operation *> ops, const Effects &effects,
-                            Prover &prover) {
+                            Prover &prover, bool hasTape) {
   DenseMap<Operation *, std::unique_ptr<Writes>> writes;
   auto isUnwritten = [&](Operation *load, Operation *loop) {
     if (!writes.contains(loop) && writes.size() == maxLoops)
@@ -235,7 +235,7 @@ void ad::markUnwrittenLoads(ArrayRef<Operation *> ops, const Effects &effects,
     for (auto [depth, loop] : llvm::enumerate(nest)) {
       ArrayRef<Operation *> inner = ArrayRef(nest).take_front(depth + 1);
       if (!mayRunInLockStep(loop) &&
-          (op->hasAttr(attr::reloadable) ||
+          (!hasTape || op->hasAttr(attr::reloadable) ||
            !TableFinder(op, inner, prover, mayBeSteady).run()))
         continue;
       if (!isUnwritten(op, loop))

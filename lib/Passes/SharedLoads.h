@@ -24,7 +24,7 @@ inline constexpr StringLiteral table = "ad.table";
 /// Gives the first two attributes to the loads among `ops` that could share, or
 /// whose loop could run in lock step.
 void markUnwrittenLoads(ArrayRef<Operation *> ops, const Effects &effects,
-                        Prover &prover);
+                        Prover &prover, bool hasTape);
 bool isUnwrittenIn(Operation *load, Operation *loop);
 
 /// The shape of a load's table.

@@ -101,7 +101,7 @@ Value castInteger(ImplicitLocOpBuilder &b, Value value, Type type);
 bool iterationsCommute(ReplayOp replay, scf::ForOp loop,
                        const FunctionPlan &plan);
 
-/// Gives the nests of a planned sweep that walk down columns a version that
+/// Gives the nests of a finished sweep that walk down columns a version that
 /// walks along rows. It takes some kilobytes of stack.
 void interchangeLoops(func::FuncOp sweep);
 

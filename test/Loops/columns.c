@@ -1,5 +1,5 @@
-// Sums down the columns of a matrix run a tile of columns at a time, in both
-// sweeps, unless one column depends on another.
+// Sums down the columns of a matrix run a tile of columns at a time, in each
+// sweep, unless one column depends on another.
 // RUN: env MLIR_AD_OPTIONS=dump-differentiated %clang -O2 -I%cases \
 // RUN:   -fpass-plugin=%plugin %s -lm -o %t 2>&1 | FileCheck %s
 // RUN: %t
@@ -8,7 +8,7 @@
 #include "check.h"
 
 extern int enzyme_const, enzyme_primal_return;
-double __enzyme_autodiff(void *, ...);
+double __enzyme_autodiff(void *, ...), __enzyme_fwddiff(void *, ...);
 
 enum { ROWS = 11, MAX_COLUMNS = 600 };
 
@@ -35,7 +35,7 @@ static void checkProduct(int columns) {
     x[i] = sin((double)i), dx[i] = 0;
   double value =
       __enzyme_autodiff((void *)product, enzyme_primal_return, x, dx,
-                        enzyme_const, (int)opaque(ROWS), enzyme_const, columns);
+                        enzyme_const, opaque_int(ROWS), enzyme_const, columns);
   CHECK_CLOSE(value, product(x, ROWS, columns), 0);
   double wanted[ROWS] = {0};
   for (int j = 0; j < columns; ++j) {
@@ -49,6 +49,13 @@ static void checkProduct(int columns) {
   }
   for (int k = 0; k < ROWS; ++k)
     CHECK_CLOSE(dx[k], wanted[k], 1e-12);
+
+  double slope = 0;
+  for (size_t i = 0; i < sizeof x / sizeof *x; ++i)
+    slope += dx[i] * dx[i];
+  CHECK_CLOSE(__enzyme_fwddiff((void *)product, x, dx, enzyme_const,
+                               opaque_int(ROWS), enzyme_const, columns),
+              slope, 1e-12);
 }
 
 // Each sum reads those before it, so they double: 1, 1, 2, 4, ...
@@ -69,6 +76,6 @@ int main(void) {
   for (size_t i = 0; i < sizeof widths / sizeof *widths; ++i)
     checkProduct(widths[i]);
   CHECK_CLOSE(
-      __enzyme_autodiff((void *)doubling, 3.0, enzyme_const, (int)opaque(20)),
+      __enzyme_autodiff((void *)doubling, 3.0, enzyme_const, opaque_int(20)),
       1 << 19, 0);
 }

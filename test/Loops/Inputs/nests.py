@@ -1,7 +1,8 @@
 """Prints a C program of random loop nests, whose indices just meet or just miss each other.
 
-Reverse mode may fuse such loops, read their memory again, tape it once for many reads, interchange
-or checkpoint them. Forward mode does none of that, and is the reference.
+Reverse mode may fuse such loops, read their memory again, tape it once for many reads, or checkpoint
+them. Forward mode does none of that, and is the reference. Both may run a loop in lock step, and must
+leave memory as a plain call does.
 
     nests.py FIRST_SEED COUNT
 """
@@ -39,7 +40,7 @@ static void check(int seed, Function *f, Derivative *forward, Derivative *revers
     double given = reverse(memory[1] + PAD, shadows[1] + PAD, memory[1] + y, shadows[1] + y, n, m);
     double want = slope + dot(seeds, shadows[0]), got = dot(direction, shadows[1]);
     if (!(fabs(got - want) <= 1e-10 * (1 + fabs(want))) || (hasValue && given != value) ||
-        memcmp(plain, memory[1], sizeof plain)) {
+        memcmp(plain, memory[0], sizeof plain) || memcmp(plain, memory[1], sizeof plain)) {
       printf("seed %d, run %d: %.17g, expected %.17g\n", seed, run, got, want);
       ++failures;
       return;
