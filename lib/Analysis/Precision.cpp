@@ -10,7 +10,25 @@
 using namespace mlir;
 using namespace mlir::ad;
 
+/// Whether the op calls one of these functions of libm, for doubles or floats.
+static bool callsLibm(Operation *op, ArrayRef<StringRef> names) {
+  auto call = dyn_cast<LLVM::CallOp>(op);
+  StringRef name = call ? call.getCallee().value_or("") : "";
+  return llvm::is_contained(names, name) ||
+         (name.consume_back("f") && llvm::is_contained(names, name));
+}
+
+/// The smooth functions for which LLVM has no intrinsic.
+static const StringRef withoutIntrinsic[] = {"erf", "erfc", "expm1", "log1p",
+                                             "asinh"};
+
 bool ad::isTranscendental(Operation *op) {
+  if (auto call = dyn_cast<LLVM::CallOp>(op)) {
+    LLVM::MemoryEffectsAttr effects = call.getMemoryEffectsAttr();
+    return callsLibm(op, withoutIntrinsic) && call.getResult() && effects &&
+           effects.getOther() == LLVM::ModRefInfo::NoModRef &&
+           effects.getErrnoMem() == LLVM::ModRefInfo::NoModRef;
+  }
   return isa<math::ExpOp, math::Exp2Op, math::LogOp, math::Log2Op,
              math::Log10Op, math::SinOp, math::CosOp, math::TanOp, math::SinhOp,
              math::CoshOp, math::TanhOp, math::AtanOp, math::PowFOp,
@@ -49,10 +67,9 @@ void Precision::requireOperands(Operation *op) {
                   isa<scf::ForOp, scf::WhileOp, scf::IfOp, InvokeOp,
                       func::FuncOp, arith::SelectOp, LLVM::SelectOp>(owner);
   // A library's `exp` is smooth too, though its own rounding is fixed.
-  if (auto call = dyn_cast<LLVM::CallOp>(op); call && call.getCallee())
-    passesOn |= !effects.isLibraryCall(op) &&
-                llvm::is_contained({"exp", "log", "sin", "cos", "tanh", "sqrt"},
-                                   call.getCallee()->rtrim('f'));
+  if (callsLibm(op, {"exp", "log", "sin", "cos", "tanh", "sqrt"}) ||
+      callsLibm(op, withoutIntrinsic))
+    passesOn |= !effects.isLibraryCall(op);
   llvm::SetVector<Value> used(op->operand_begin(), op->operand_end());
   if (isa<GuardOp>(op))
     op->walk(

@@ -66,6 +66,33 @@ static bool isOrdinary(Operation *op) {
          isMathCall(op) || (op->getNumRegions() == 0 && isMemoryEffectFree(op));
 }
 
+/// Whether the value is only added to, in an order that does not matter.
+static bool isFreeSum(BlockArgument carried) {
+  Value value = carried;
+  while (value.hasOneUse() && !isa<scf::YieldOp>(*value.user_begin())) {
+    Operation *user = *value.user_begin();
+    auto flags = dyn_cast<LLVM::FastmathFlagsInterface>(user);
+    bool adds = isa<LLVM::FAddOp, LLVM::FSubOp>(user) ||
+                (isa<LLVM::FMulAddOp>(user) && user->getOperand(2) == value);
+    if (!isa<arith::AddFOp>(user) &&
+        !(adds && bitEnumContainsAll(flags.getFastmathAttr().getValue(),
+                                     LLVM::FastmathFlags::reassoc)))
+      return false;
+    value = user->getResult(0);
+  }
+  return value.hasOneUse();
+}
+
+/// Whether the op is a loop that only what it carries keeps from vectorising.
+static bool isPlainRecurrence(Operation *op) {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  return loop && !llvm::all_of(loop.getRegionIterArgs(), isFreeSum) &&
+         llvm::all_of(*loop.getBody(), [](Operation &step) {
+           return step.hasAttr(attr::shadowCheck) ||
+                  !(step.getNumRegions() || isMathCall(&step));
+         });
+}
+
 namespace {
 class Finder {
 public:
@@ -78,7 +105,7 @@ public:
     found.varying.insert_range(loop.getBody()->getArguments());
     found.indices.insert(loop.getInductionVar());
     return visit(*loop.getBody()) && findCarriers() && findCrossing() &&
-           walksThroughElements();
+           vectorizesBetter();
   }
 
 private:
@@ -244,7 +271,7 @@ private:
                         [](Value value) { return isScalar(value.getType()); });
   }
 
-  bool walksThroughElements() {
+  bool vectorizesBetter() {
     int64_t total = 0;
     for (const LockStep::Access &access : found.accesses)
       if (access.isInner) {
@@ -253,7 +280,7 @@ private:
         total += *access.step;
       }
     found.descends = total < 0;
-    return total != 0;
+    return total != 0 || llvm::any_of(found.shared, isPlainRecurrence);
   }
 
   LockStep &found;
@@ -290,9 +317,7 @@ bool LockStep::keepsDependences() const {
     if (isa<LLVM::LoadOp>(x.op) &&
         (isLinearAccess(y.op) || isUnwrittenIn(x.op, loop)))
       return true;
-    // Only what is no float is mirrored in a shadow.
-    if (isa<LLVM::StoreOp>(x.op) && isLinearAccess(y.op) &&
-        isa<FloatType>(x.op->getOperand(0).getType()))
+    if (storesPrimalFloat(x.op) && isLinearAccess(y.op))
       return true;
     if (isLinearAccess(x.op) && isLinearAccess(y.op) &&
         ((isa<AccumulateOp>(x.op) && isa<AccumulateOp>(y.op)) ||

@@ -16,9 +16,10 @@ inline constexpr int64_t minLockSteps = 8;
 /// The inner loops, and the branches around them, are *shared*: they cut the
 /// other ops into numbered segments.
 struct LockStep {
-  /// Fails unless the accesses in the inner loops would then walk through
-  /// consecutive elements. Does not look for dependences in memory. The loads
-  /// of the source are not yet marked, and count as unwritten.
+  /// Fails unless the inner loops would then walk through consecutive
+  /// elements, or run recurrences side by side. Does not look for dependences
+  /// in memory. The loads of the source are not yet marked, and count as
+  /// unwritten.
   static std::optional<LockStep> find(scf::ForOp loop, bool isSource = false);
   /// Whether no iteration depends on memory that another would change too
   /// early or too late.

@@ -25,6 +25,12 @@ static void addScopes(Operation *op, StringRef name,
     op->setAttr(name, ArrayAttr::get(op->getContext(), all));
 }
 
+void ad::addAliasScopes(Operation *access, ArrayRef<Attribute> own,
+                        ArrayRef<Attribute> avoided) {
+  addScopes(access, scopesName, own);
+  addScopes(access, disjointName, avoided);
+}
+
 /// The shadows of different objects do not overlap.
 static void separateShadows(ArrayRef<Operation *> accesses) {
   auto domain = LLVM::AliasScopeDomainAttr::get(accesses.front()->getContext());
@@ -43,8 +49,7 @@ static void separateShadows(ArrayRef<Operation *> accesses) {
     for (auto [object, scope] : scopes)
       (llvm::is_contained(objectsOf(op), object) ? own : others)
           .push_back(scope);
-    addScopes(op, scopesName, own);
-    addScopes(op, disjointName, others);
+    addAliasScopes(op, own, others);
   }
 }
 

@@ -28,7 +28,7 @@ static bool findAccesses(scf::ForOp loop, SmallVectorImpl<AccumulateOp> &sums,
       sums.push_back(sum);
     else if (isa<LoadOp, StoreOp>(op))
       others.push_back(op);
-    else if (!isa<scf::IfOp, LLVM::LoadOp>(op) &&
+    else if (!isa<scf::IfOp, LLVM::LoadOp>(op) && !storesPrimalFloat(op) &&
              (op->getNumRegions() || !isMemoryEffectFree(op)))
       return WalkResult::interrupt();
     return WalkResult::advance();

@@ -119,8 +119,11 @@ public:
       return x.keepsPaceWith(y) &&
              std::abs(x.form.constant - y.form.constant) <= std::abs(x.stride);
     };
-    if (conflicts.size() > maxTests || llvm::any_of(conflicts, alwaysMeet) ||
-        !(gathers || turns || (isOutermost && !conflicts.empty())))
+    if (conflicts.size() > maxTests)
+      return;
+    if (llvm::any_of(conflicts, alwaysMeet))
+      return separateRows();
+    if (!(gathers || turns || (isOutermost && !conflicts.empty())))
       return;
     branch();
     if (turns)
@@ -183,6 +186,33 @@ private:
           conflicts.emplace_back(&left, &right);
   }
 
+  /// For a recurrence in memory. Once LLVM knows that no other row of the
+  /// matrix is in the way, it keeps the element in a register.
+  void separateRows() {
+    llvm::erase_if(conflicts, [](std::pair<const Group *, const Group *> pair) {
+      return pair.first->front()->keepsPaceWith(*pair.second->front());
+    });
+    if (!isOutermost || conflicts.empty())
+      return;
+    sumsMayMeet = false;
+    branch();
+    b.setInsertionPoint(loop);
+    auto domain = LLVM::AliasScopeDomainAttr::get(b.getContext());
+    DenseMap<const Group *, LLVM::AliasScopeAttr> scopes;
+    for (auto [left, right] : conflicts) {
+      auto [scope, isNew] = scopes.try_emplace(left);
+      if (isNew) {
+        scope->second = LLVM::AliasScopeAttr::get(domain);
+        // The rows are only apart within one run of the loop.
+        LLVM::NoAliasScopeDeclOp::create(b, scope->second);
+        for (const Access *access : *left)
+          addAliasScopes(access->op, scope->second, {});
+      }
+      for (const Access *access : *right)
+        addAliasScopes(access->op, {}, scope->second);
+    }
+  }
+
   Value lieApart(const Group &left, const Group &right) {
     // The lowest address that is touched, and the one after the highest.
     auto bounds = [&](const Group &group) {
@@ -201,7 +231,7 @@ private:
       return arith::OrIOp::create(b, both);
     };
     Value apart = either({precedes(high, otherLow), precedes(otherHigh, low)});
-    if (!left.front()->adds() || !right.front()->adds() ||
+    if (!sumsMayMeet || !left.front()->adds() || !right.front()->adds() ||
         left.front()->stride != right.front()->stride)
       return apart;
     int64_t distance =
@@ -307,6 +337,8 @@ private:
   MutableArrayRef<Access> accesses;
   /// No later derivative will add accesses to the loop.
   bool isOutermost;
+  /// Whether the tests pass sums that meet, but at a safe distance.
+  bool sumsMayMeet = true;
   Emitter b;
   SmallVector<Group> groups;
   /// The groups that the tests have to show apart.

@@ -2,6 +2,7 @@
 // its vectors need no reversal and its memory is read in the order it is
 // prefetched.
 
+#include "Analysis/Effects.h"
 #include "TapePlan.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -52,6 +53,11 @@ bool ad::areDisjoint(Operation *left, Operation *right) {
          llvm::none_of(mine.asArrayRef(), [&](int32_t object) {
            return llvm::is_contained(theirs.asArrayRef(), object);
          });
+}
+
+bool ad::storesPrimalFloat(Operation *op) {
+  return isa<LLVM::StoreOp>(op) && plainAddress(op) &&
+         isa<FloatType>(op->getOperand(0).getType());
 }
 
 bool ad::iterationsCommute(ReplayOp replay, scf::ForOp loop,

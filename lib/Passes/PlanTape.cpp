@@ -106,11 +106,11 @@ public:
         interchangeLoops(plan.primal);
       addAliasFacts(plan.primal, false, isStep);
       if (!tapeEverything) {
-        shortenChains(plan.adjoint, isOutermost);
         if (isOutermost)
           hoistShadowChecks(plan.adjoint);
         if (interchanges)
           interchangeLoops(plan.adjoint);
+        shortenChains(plan.adjoint, isOutermost);
         versionInnerLoops(plan.adjoint, isOutermost, /*isPrimal=*/false);
       }
       if (!tapeEverything && isOutermost) {

@@ -129,9 +129,16 @@ void markFallback(Operation *loop, bool mayVectorize);
 /// Whether two linear accesses are known to be of different shadows.
 bool areDisjoint(Operation *left, Operation *right);
 
+/// Whether the op is a plain store that cannot touch a shadow, which mirrors
+/// only what is no float.
+bool storesPrimalFloat(Operation *op);
+
 /// Whether the carried value is only ever added to.
 bool isSum(BlockArgument carried);
 
+/// Adds to the alias scopes that an access is in, and those that it avoids.
+void addAliasScopes(Operation *access, ArrayRef<Attribute> own,
+                    ArrayRef<Attribute> avoided);
 /// Gives the accesses of a planned sweep their alias scopes. The tape of a step
 /// is rewound after each, and so stays in the cache.
 void addAliasFacts(func::FuncOp sweep, bool isLinear, bool isStep);

@@ -24,14 +24,31 @@ static sys::DynamicLibrary openLibrary(const Triple &target) {
   return sys::DynamicLibrary::getLibrary("libmvec.so.1");
 }
 
-static void addVariants(IntrinsicInst &call, bool hasAVX2,
+/// The name in libm of what the call computes.
+static std::string getLibmName(const CallInst &call) {
+  Intrinsic::ID intrinsic = call.getIntrinsicID();
+  if (intrinsic == Intrinsic::not_intrinsic)
+    return call.getCalledFunction()->getName().str();
+  return (Intrinsic::getBaseName(intrinsic).rsplit('.').second +
+          (call.getType()->isFloatTy() ? "f" : ""))
+      .str();
+}
+
+/// Whether the call is of a library's pure function of doubles, or of floats.
+static bool isMathCall(const CallInst &call) {
+  Type *type = call.getType();
+  Function *callee = call.getCalledFunction();
+  return callee && callee->isDeclaration() && call.doesNotAccessMemory() &&
+         (type->isDoubleTy() || type->isFloatTy()) &&
+         all_of(call.args(),
+                [&](const Use &operand) { return operand->getType() == type; });
+}
+
+static void addVariants(CallInst &call, bool hasAVX2,
                         sys::DynamicLibrary &library) {
   Module &module = *call.getModule();
   Type *type = call.getType();
-  std::string name =
-      (Intrinsic::getBaseName(call.getIntrinsicID()).rsplit('.').second +
-       (type->isFloatTy() ? "f" : ""))
-          .str();
+  std::string name = getLibmName(call);
   std::string operands(call.arg_size(), 'v');
   SmallVector<std::string> variants;
   for (auto [isa, bits] : {std::pair('b', 128U), {'d', 256U}}) {
@@ -56,12 +73,11 @@ static void addVariants(IntrinsicInst &call, bool hasAVX2,
 
 PreservedAnalyses mlir::ad::VectorMathPass::run(Function &function,
                                                 FunctionAnalysisManager &) {
-  SmallVector<IntrinsicInst *> calls;
+  SmallVector<CallInst *> calls;
   unsigned mark = function.getContext().getMDKindID(approximateMark);
   for (Instruction &instruction : instructions(function))
-    if (auto *call = dyn_cast<IntrinsicInst>(&instruction);
-        call && call->hasMetadata(mark) &&
-        (call->getType()->isDoubleTy() || call->getType()->isFloatTy()) &&
+    if (auto *call = dyn_cast<CallInst>(&instruction);
+        call && call->hasMetadata(mark) && isMathCall(*call) &&
         call->hasApproxFunc() && !call->hasFnAttr(VFABI::MappingsAttrName))
       calls.push_back(call);
   if (calls.empty())
@@ -73,7 +89,7 @@ PreservedAnalyses mlir::ad::VectorMathPass::run(Function &function,
   bool hasAVX2 = function.getFnAttribute("target-features")
                      .getValueAsString()
                      .contains("+avx2");
-  for (IntrinsicInst *call : calls)
+  for (CallInst *call : calls)
     addVariants(*call, hasAVX2, library);
   sys::DynamicLibrary::closeLibrary(library);
   return PreservedAnalyses::all();
