@@ -317,7 +317,7 @@ bool LockStep::keepsDependences() const {
     if (isa<LLVM::LoadOp>(x.op) &&
         (isLinearAccess(y.op) || isUnwrittenIn(x.op, loop)))
       return true;
-    if (storesPrimalFloat(x.op) && isLinearAccess(y.op))
+    if ((storesPrimalFloat(x.op) || setsErrno(x.op)) && isLinearAccess(y.op))
       return true;
     if (isLinearAccess(x.op) && isLinearAccess(y.op) &&
         ((isa<AccumulateOp>(x.op) && isa<AccumulateOp>(y.op)) ||

@@ -21,6 +21,10 @@ struct LoopPlanner {
 FailureOr<bool> fuseLoops(func::FuncOp primal, func::FuncOp adjoint,
                           const LoopPlanner &planner);
 
+/// Lets the adjoints of loops that can run in lock step compute their primals'
+/// recurrences again, where they would read them from the tape.
+void repeatRecurrences(func::FuncOp primal, func::FuncOp adjoint);
+
 /// Makes the loops with `ad.checkpointed` run again from snapshots.
 LogicalResult checkpointLoops(func::FuncOp primal, func::FuncOp adjoint,
                               const LoopPlanner &planner);

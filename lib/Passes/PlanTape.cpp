@@ -481,6 +481,8 @@ static FailureOr<PlannedSweeps> plan(const Request &request,
   FailureOr<bool> isFused = false;
   if (!isSplit && failed(checkpointLoops(primal, adjoint, loops)))
     return failure();
+  if (!isSplit && !tapeEverything && isOutermost)
+    repeatRecurrences(primal, adjoint);
   if (!isSplit && !tapeEverything)
     isFused = fuseLoops(primal, adjoint, loops);
   if (failed(isFused))

@@ -1,7 +1,9 @@
 // Sums down the columns of a matrix run a tile of columns at a time, in each
 // sweep, unless one column depends on another.
 // RUN: env MLIR_AD_OPTIONS=dump-differentiated %clang -O2 -I%cases \
-// RUN:   -fpass-plugin=%plugin %s -lm -o %t 2>&1 | FileCheck %s
+// RUN:   -fpass-plugin=%plugin %s -lm -o %t 2>&1 \
+// RUN:   | awk '/func.func/ { name = $3 } /step .c256/ { print name }' \
+// RUN:   | FileCheck %s
 // RUN: %t
 // RUN: %clang -O0 -I%cases -fpass-plugin=%plugin %s -lm -o %t && %t
 
@@ -15,10 +17,9 @@ enum { ROWS = 11, MAX_COLUMNS = 600 };
 // A vector, and then a matrix.
 static double x[ROWS + (ROWS * MAX_COLUMNS)], dx[sizeof x / sizeof *x];
 
-// CHECK-LABEL: func.func private @product{{.*}}primal(
-// CHECK: step %c256
-// CHECK-LABEL: func.func private @product{{.*}}adjoint(
-// CHECK: step %c256
+// CHECK-DAG: @product{{.*}}.primal
+// CHECK-DAG: @product{{.*}}.adjoint
+// CHECK-DAG: @product{{.*}}.forward
 static double product(const double *x, int rows, int columns) {
   double total = 0;
   for (int j = 0; j < columns; ++j) {
@@ -71,6 +72,45 @@ static double doubling(double first, int n) {
   return u[(2 * n) - 1];
 }
 
+// The adjoint makes the powers again.
+// CHECK-DAG: @series{{.*}}.adjoint
+static double series(const double *x, int terms, int points) {
+  double total = 0;
+  for (int j = 0; j < points; ++j) {
+    double sum = 0, power = 1;
+    for (int k = 0; k < terms; ++k, power *= (double)j / points)
+      sum += x[k] * power;
+    total += sin(sum);
+  }
+  return total;
+}
+
+// These weights are chaotic, so only the tape can give them again.
+static double noisy(const double *x, int terms, int points) {
+  double total = 0;
+  for (int j = 0; j < points; ++j) {
+    double sum = 0, weight = (j + 1.0) / (points + 2) / 3;
+    for (int k = 0; k < terms; ++k, weight = 3.9 * weight * (1 - weight))
+      sum += x[k] * weight;
+    total += sin(sum);
+  }
+  return total;
+}
+
+#define CHECK_LAST_TERM(function)                                              \
+  do {                                                                         \
+    enum { TERMS = 200, POINTS = 300 };                                        \
+    double *last = &x[TERMS - 1], middle = *last;                              \
+    dx[TERMS - 1] = 0;                                                         \
+    __enzyme_autodiff((void *)function, x, dx, enzyme_const,                   \
+                      opaque_int(TERMS), enzyme_const, opaque_int(POINTS));    \
+    *last = middle + 1e-5;                                                     \
+    double above = function(x, TERMS, POINTS);                                 \
+    *last = middle - 1e-5;                                                     \
+    CHECK_CLOSE(dx[TERMS - 1], (above - function(x, TERMS, POINTS)) / 2e-5,    \
+                1e-7);                                                         \
+  } while (0)
+
 int main(void) {
   const int widths[] = {0, 1, 7, 8, 255, 256, 257, MAX_COLUMNS};
   for (size_t i = 0; i < sizeof widths / sizeof *widths; ++i)
@@ -78,4 +118,6 @@ int main(void) {
   CHECK_CLOSE(
       __enzyme_autodiff((void *)doubling, 3.0, enzyme_const, opaque_int(20)),
       1 << 19, 0);
+  CHECK_LAST_TERM(series);
+  CHECK_LAST_TERM(noisy);
 }

@@ -56,7 +56,7 @@ class Nest:
         self.seed = seed
         self.pick = self.random.choice
         self.integer = self.pick(["int", "int", "long", "unsigned long"])
-        self.style = self.pick(["rows", "any", *["scratch", "products", "flat"] * 2, *["columns"] * 3])
+        self.style = self.pick(["rows", "any", "grid", *["scratch", "products", "flat"] * 2, *["columns"] * 3])
         self.has_value = self.chance(0.5)
 
     def chance(self, share):
@@ -132,6 +132,9 @@ class Nest:
                 f"b[j + k] += {term};",
                 f"s += {term} / w;",
             )
+            if self.chance(0.3):
+                step = self.pick(["v * z", "2 * z * v - o", "v * z / (k + 1)", "z / (1 + v * v)", "v * u + z"])
+                body = f"{{ t += {read(inner)} * v; double c = {step}; o = v; v = c; }}"
             if self.chance(0.2):
                 body = f"if ({self.pick(['k != 1', 'x[k] > 0.3', 'j > k', 'm > 2'])}) {body}"
             upper = self.mostly(self.pick("nm"), "i", "j % 3", "order[1]")
@@ -144,10 +147,24 @@ class Nest:
         after = self.pick(["", SWAP, "s += b[1] * b[w / 2];"])
         return (
             f"{{ {self.integer} w = {self.pick(['40 * n', 'n + m'])}; "
-            f"for ({header}) {{ double t = 0, u = 0.5; {body} {self.mostly('s += t * u / w;', '', '')} }} {after} }}"
+            f"for ({header}) {{ double t = 0, u = 0.5, z = (j + 1.0) / (w + 2), v = z, o = 1; "
+            f"{body} {self.mostly('s += t * u / w;', '', '')} }} {after} }}"
+        )
+
+    def relaxation(self):
+        """Sweeps a grid in place, whose rows may overlap."""
+        near = ["c - 1", "c + 1", "c - 2", "c + w", "c - w", "c + w + 1", "c - w - 1"]
+        terms = [f"{self.mostly('a', 'b', 'y', 'x')}[{each}]" for each in self.random.sample(near, 4)]
+        header = self.pick(["long j = 0; j < n + 4; ++j", "long j = n + 3; j >= 0; --j"])
+        return (
+            f"for (long k = 1, w = {self.pick(['n + 6', 'm + 2', 'n + 4'])}; k < m; ++k) for ({header}) "
+            f"{{ long c = k * w + j; {self.mostly('a', 'y')}[c] = 0.2 * ({' + '.join(terms)}) + x[c]; }} "
+            "s += a[n + 7] * a[m + 4];"
         )
 
     def statement(self):
+        if self.style == "grid":
+            return self.relaxation()
         if self.style == "columns":
             return self.columns()
         if self.style == "products":
