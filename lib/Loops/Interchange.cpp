@@ -15,17 +15,15 @@ using namespace mlir::ad;
 
 /// The iterations of a tile. Each crossing value has an array of this length.
 constexpr int64_t tileSize = 256;
+constexpr unsigned cacheLine = 64;
 
 namespace {
 class Interchanger {
 public:
-  Interchanger(const LockStep &plan, func::FuncOp sweep)
+  Interchanger(const LockStep &plan, ValueRange storage)
       : plan(plan), loop(plan.loop), b(loop) {
-    Emitter entry(&sweep.front().front());
-    entry.setLoc(loop.getLoc());
-    for (Value value : plan.crossing)
-      arrays[value] = LLVM::AllocaOp::create(
-          entry, entry.ptrType(), value.getType(), entry.i64(tileSize), 64);
+    for (auto [value, array] : llvm::zip(plan.crossing, storage))
+      arrays[value] = array;
     for (Operation *op : plan.shared)
       if (auto inner = dyn_cast<scf::ForOp>(op))
         for (auto [carried, result] :
@@ -203,18 +201,16 @@ private:
 } // namespace
 
 void ad::interchangeLoops(func::FuncOp sweep) {
-  SmallVector<scf::ForOp> loops;
-  sweep.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    // Threads would share the arrays.
-    if (op->hasAttr(attr::parallel) || op->hasAttr(attr::affine) ||
-        op->hasAttr(fallbackMark))
-      return WalkResult::skip();
-    if (auto loop = dyn_cast<scf::ForOp>(op))
-      loops.push_back(loop);
-    return WalkResult::advance();
-  });
+  SmallVector<scf::ForOp> loops = findTunableLoops(sweep);
+  // No thread shares these, and no loop that uses them holds another.
+  SmallVector<Value> storage;
   for (scf::ForOp loop : llvm::reverse(loops))
     if (std::optional<LockStep> plan = LockStep::find(loop);
-        plan && plan->keepsDependences())
-      Interchanger(*plan, sweep).run();
+        plan && plan->keepsDependences()) {
+      Emitter b(&sweep.front().front());
+      while (storage.size() < plan->crossing.size())
+        storage.push_back(LLVM::AllocaOp::create(b, b.ptrType(), b.getI64Type(),
+                                                 b.i64(tileSize), cacheLine));
+      Interchanger(*plan, storage).run();
+    }
 }

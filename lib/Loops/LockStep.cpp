@@ -27,8 +27,10 @@ static bool reads(Operation *access) {
   return isa<LLVM::LoadOp, LoadOp>(access);
 }
 
-static bool isScalar(Type type) {
-  return type.isIntOrFloat() || isa<LLVM::LLVMPointerType>(type);
+static bool fitsInWord(Type type) {
+  auto pointer = dyn_cast<LLVM::LLVMPointerType>(type);
+  return pointer ? pointer.getAddressSpace() == 0
+                 : type.isIntOrFloat() && type.getIntOrFloatBitWidth() <= 64;
 }
 
 /// The pointer of a plain access, primal or linear; else null.
@@ -267,8 +269,9 @@ private:
           found.crossing.insert(result);
     });
     return found.crossing.size() <= maxCrossing &&
-           llvm::all_of(found.crossing,
-                        [](Value value) { return isScalar(value.getType()); });
+           llvm::all_of(found.crossing, [](Value value) {
+             return fitsInWord(value.getType());
+           });
   }
 
   bool vectorizesBetter() {

@@ -44,7 +44,7 @@ struct LockStep {
   /// What may differ between iterations, and the part of it that is computed
   /// again from the counter wherever it is used.
   DenseSet<Value> varying, indices;
-  /// What a segment leaves for later ones.
+  /// What a segment leaves for later ones. Each fits in eight bytes.
   llvm::SetVector<Value> crossing;
   DenseMap<Operation *, unsigned> segmentOf;
   /// For each value that the loop carries, the segment that does so.

@@ -133,11 +133,10 @@ private:
 
 void ad::repeatRecurrences(func::FuncOp primal, func::FuncOp adjoint) {
   llvm::SetVector<scf::ForOp> loops;
-  primal.walk([&](scf::ForOp outer) {
-    std::optional<LockStep> plan = LockStep::find(outer);
-    if (plan && plan->keepsDependences())
+  for (scf::ForOp outer : findTunableLoops(primal))
+    if (std::optional<LockStep> plan = LockStep::find(outer);
+        plan && plan->keepsDependences())
       outer.getBody()->walk([&](scf::ForOp inner) { loops.insert(inner); });
-  });
   if (loops.empty())
     return;
   SweepPair pair(primal, adjoint);

@@ -104,14 +104,5 @@ static void sumInRegisters(scf::ForOp loop) {
 }
 
 void ad::sumFixedPlaces(func::FuncOp sweep) {
-  SmallVector<scf::ForOp> loops;
-  sweep.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (op->hasAttr(attr::parallel) || op->hasAttr(attr::affine) ||
-        op->hasAttr(fallbackMark))
-      return WalkResult::skip();
-    if (auto loop = dyn_cast<scf::ForOp>(op))
-      loops.push_back(loop);
-    return WalkResult::advance();
-  });
-  llvm::for_each(loops, sumInRegisters);
+  llvm::for_each(findTunableLoops(sweep), sumInRegisters);
 }

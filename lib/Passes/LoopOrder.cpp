@@ -35,6 +35,19 @@ static bool differsEachIteration(Value value, scf::ForOp loop) {
   return true;
 }
 
+SmallVector<scf::ForOp> ad::findTunableLoops(func::FuncOp sweep) {
+  SmallVector<scf::ForOp> loops;
+  sweep.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (op->hasAttr(attr::parallel) || op->hasAttr(attr::affine) ||
+        op->hasAttr(fallbackMark))
+      return WalkResult::skip();
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      loops.push_back(loop);
+    return WalkResult::advance();
+  });
+  return loops;
+}
+
 bool ad::isSum(BlockArgument carried) {
   bool hasCounter = isa<scf::ForOp>(carried.getOwner()->getParentOp());
   Value value = carried;

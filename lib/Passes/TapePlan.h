@@ -101,6 +101,9 @@ Value castInteger(ImplicitLocOpBuilder &b, Value value, Type type);
 bool iterationsCommute(ReplayOp replay, scf::ForOp loop,
                        const FunctionPlan &plan);
 
+/// The counted loops outside parallel, affine and fallback ones, outer first.
+SmallVector<scf::ForOp> findTunableLoops(func::FuncOp sweep);
+
 /// Gives the nests of a finished sweep that walk down columns a version that
 /// walks along rows. It takes some kilobytes of stack.
 void interchangeLoops(func::FuncOp sweep);
