@@ -143,7 +143,9 @@ class Nest:
             return f"{around} {loop}" if self.chance(0.25) else loop
 
         body = " ".join(between() + nest() for _ in range(self.pick([1, 1, 2]))) + between() + between()
-        header = self.mostly(f"{self.integer} j = 0; j < w; ++j", "long j = w - 1; j >= 0; --j", "int j = i; j < w; ++j")
+        header = self.mostly(
+            f"{self.integer} j = 0; j < w; ++j", "long j = w - 1; j >= 0; --j", "int j = i; j < w; ++j"
+        )
         after = self.pick(["", SWAP, "s += b[1] * b[w / 2];"])
         return (
             f"{{ {self.integer} w = {self.pick(['40 * n', 'n + m'])}; "
