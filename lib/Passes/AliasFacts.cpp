@@ -31,24 +31,30 @@ void ad::addAliasScopes(Operation *access, ArrayRef<Attribute> own,
   addScopes(access, disjointName, avoided);
 }
 
-/// The shadows of different objects do not overlap.
-static void separateShadows(ArrayRef<Operation *> accesses) {
+/// The numbers of the shadows, or other ones for the primal's blocks.
+static SmallVector<int64_t> objectsOf(Operation *op) {
+  if (auto shadows = op->getAttrOfType<DenseI32ArrayAttr>(attr::objects))
+    return llvm::to_vector_of<int64_t>(shadows.asArrayRef());
+  return llvm::map_to_vector(
+      op->getAttrOfType<DenseI32ArrayAttr>(blocksMark).asArrayRef(),
+      [](int64_t number) { return number << 32; });
+}
+
+/// Different objects, and their shadows, do not overlap.
+static void separateObjects(ArrayRef<Operation *> accesses) {
   auto domain = LLVM::AliasScopeDomainAttr::get(accesses.front()->getContext());
-  auto objectsOf = [](Operation *op) {
-    return op->getAttrOfType<DenseI32ArrayAttr>(attr::objects).asArrayRef();
-  };
-  llvm::MapVector<int32_t, Attribute> scopes;
+  llvm::MapVector<int64_t, Attribute> scopes;
   for (Operation *op : accesses)
-    for (int32_t object : objectsOf(op))
+    for (int64_t object : objectsOf(op))
       if (!scopes.contains(object))
         scopes[object] = LLVM::AliasScopeAttr::get(domain);
   if (scopes.size() < 2 || scopes.size() > maxObjectsPerLoop)
     return;
   for (Operation *op : accesses) {
     SmallVector<Attribute> own, others;
+    SmallVector<int64_t> objects = objectsOf(op);
     for (auto [object, scope] : scopes)
-      (llvm::is_contained(objectsOf(op), object) ? own : others)
-          .push_back(scope);
+      (llvm::is_contained(objects, object) ? own : others).push_back(scope);
     addAliasScopes(op, own, others);
   }
 }
@@ -89,5 +95,17 @@ void ad::addAliasFacts(func::FuncOp sweep, bool isLinear, bool isStep) {
       byLoop[op->getParentOfType<scf::ForOp>()].push_back(op);
   });
   for (auto &[loop, accesses] : byLoop)
-    separateShadows(accesses);
+    separateObjects(accesses);
+}
+
+void ad::separateBlocks(func::FuncOp derivative) {
+  llvm::MapVector<Operation *, SmallVector<Operation *>> byLoop;
+  derivative.walk([&](Operation *op) {
+    if (auto loop = op->getParentOfType<scf::ForOp>();
+        loop && (op->hasAttr(blocksMark) ||
+                 (isa<LoadOp, StoreOp>(op) && op->hasAttr(attr::objects))))
+      byLoop[loop].push_back(op);
+  });
+  for (auto &[loop, accesses] : byLoop)
+    separateObjects(accesses);
 }

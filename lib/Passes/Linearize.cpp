@@ -402,6 +402,8 @@ linearize(const Request &request, func::FuncOp root, SymbolTable &symbols) {
     llvm::for_each(derivatives, relaxPartials);
     if (isOutermost && !mayRecurse(derivatives, symbols))
       llvm::for_each(derivatives, interchangeLoops);
+    if (isOutermost)
+      llvm::for_each(derivatives, separateBlocks);
   }
   SmallVector<Attribute> shadows;
   for (auto [global, shadow] : whole.globalShadows)

@@ -49,7 +49,7 @@ static LogicalResult finishLevel(ModuleOp module) {
         attr::vanishes,       attr::steady,      attr::lasting,
         attr::scratch,        attr::rerun,       attr::checkpointed,
         attr::lane,           attr::loopNumber,  attr::unwrittenIn,
-        attr::table,          fallbackMark})
+        attr::table,          fallbackMark,      blocksMark})
     spent.insert(StringAttr::get(module.getContext(), name));
   module.walk([&](Operation *op) {
     for (NamedAttribute named : op->getRawDictionaryAttrs())

@@ -6,6 +6,7 @@
 #include "Analysis/Precision.h"
 #include "Parallel/Ops.h"
 #include "SharedLoads.h"
+#include "TapePlan.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -69,6 +70,8 @@ PrimalFacts::PrimalFacts(const Request &request,
     markCheckpoints(isOutermost);
   if (request.mode == Request::Mode::Reverse)
     markScratch(func::FuncOp(effects.graph.root).front());
+  if (request.mode == Request::Mode::Forward && isOutermost)
+    markBlocks();
   if (isOutermost)
     markUnwrittenLoads(ops.getArrayRef(), effects, prover,
                        /*hasTape=*/request.mode != Request::Mode::Forward);
@@ -120,6 +123,27 @@ void PrimalFacts::markReloads() {
     if (!objects->empty())
       setObjects(op, attr::lasting, *objects);
     markLasting(*objects);
+  }
+}
+
+void PrimalFacts::markBlocks() {
+  for (Operation *op : ops) {
+    const Cell *pointer =
+        isa<LLVM::LoadOp, LLVM::StoreOp>(op) && plainAddress(op)
+            ? effects.graph.find(plainAddress(op))
+            : nullptr;
+    if (!pointer || pointer->targets.empty() ||
+        !effects.analysis.isInvolved(op->getParentOfType<func::FuncOp>()))
+      continue;
+    llvm::SmallSetVector<int32_t, 4> numbers;
+    for (const Target &target : pointer->targets) {
+      const Object &object = *target.object;
+      // An inner tape gives its storage to others without a call in between.
+      bool isApart = object.isOwn() && !object.escapes &&
+                     object.origin != Object::Origin::Tape;
+      numbers.insert(isApart ? static_cast<int32_t>(object.number) : 0);
+    }
+    setObjects(op, blocksMark, numbers.getArrayRef());
   }
 }
 

@@ -23,6 +23,7 @@ private:
   void markCheckpoints(bool isOutermost);
   void markReruns(Operation *loop, Operation *marker);
   void markReloads();
+  void markBlocks();
   void markScratch(Block &block);
   void markLasting(ArrayRef<int32_t> objects);
   void relaxRounding();

@@ -142,6 +142,11 @@ bool isSum(BlockArgument carried);
 /// Adds to the alias scopes that an access is in, and those that it avoids.
 void addAliasScopes(Operation *access, ArrayRef<Attribute> own,
                     ArrayRef<Attribute> avoided);
+/// On a primal access in forward mode: the blocks that it may touch. Zero
+/// stands for all that are not the request's own, and for their shadows.
+inline constexpr StringLiteral blocksMark = "ad.blocks";
+/// Gives the accesses of a forward derivative their alias scopes.
+void separateBlocks(func::FuncOp derivative);
 /// Gives the accesses of a planned sweep their alias scopes. The tape of a step
 /// is rewound after each, and so stays in the cache.
 void addAliasFacts(func::FuncOp sweep, bool isLinear, bool isStep);
