@@ -71,6 +71,12 @@ public:
   const ActivityAnalysis &analysis;
   const FlowGraph &graph;
 
+  /// Whether code that we do not see is given the object's address. It may keep
+  /// that, and use it or hand it back in any later call.
+  bool isExposed(const Object &object) const {
+    return exposed.contains(const_cast<Object *>(&object));
+  }
+
 private:
   void collect();
   void dropNeedlessStores();
@@ -81,6 +87,7 @@ private:
   DenseMap<Operation *, const Object *> sites;
   DenseSet<const Object *> unwanted;
   DenseSet<Operation *> needless;
+  llvm::SetVector<Object *> exposed;
 };
 
 /// Adds the objects that `start` leads to, through any number of pointers.

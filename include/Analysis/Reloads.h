@@ -46,6 +46,8 @@ private:
   DenseMap<const Object *, List> byObject;
   /// The caller's pointers may lead to any of its memory, and to globals.
   List external, globals;
+  /// Through pointers from unknown code, and to our objects that it knows of.
+  List foreign, exposed;
 };
 
 class Reloads {

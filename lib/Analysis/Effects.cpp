@@ -113,6 +113,7 @@ void Effects::collect() {
       add(edge.size ? Effect::Resize : Effect::Free, edge.to);
       break;
     case Edge::Opaque:
+      addReachable(edge.to->targets, exposed);
       add(onlyReads(edge.op, graph.symbols) ? Effect::Inspect : Effect::Change,
           edge.to);
       break;

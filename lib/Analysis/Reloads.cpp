@@ -63,6 +63,10 @@ void Writes::add(const Object &object, Operation *op, const Effect *known) {
       list.barrier = std::max(list.barrier, spans.lookup(op).last);
   };
   addTo(byObject[&object]);
+  if (object.origin == Origin::Foreign)
+    foreign.barrier = std::max(foreign.barrier, spans.lookup(op).last);
+  else if (object.isOwn() && effects.isExposed(object))
+    exposed.barrier = std::max(exposed.barrier, spans.lookup(op).last);
   if (object.isExternal() && !object.unaliased)
     addTo(external);
   else if (object.origin == Origin::Global)
@@ -249,6 +253,12 @@ bool Writes::spare(Operation *read, Value memory, When when) const {
       return true;
     // Library state, such as errno, changes without a write that we see.
     if (object.origin == Origin::Foreign && !object.parent)
+      return false;
+    if (object.isOwn() && effects.isExposed(object) &&
+        !misses(foreign, target, read, false, when))
+      return false;
+    if (object.origin == Origin::Foreign &&
+        !misses(exposed, target, read, false, when))
       return false;
     bool isShared = !object.isOwn() && !object.unaliased;
     if (isShared && !misses(external, target, read, false, when))

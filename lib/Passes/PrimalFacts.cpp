@@ -140,6 +140,7 @@ void PrimalFacts::markBlocks() {
       const Object &object = *target.object;
       // An inner tape gives its storage to others without a call in between.
       bool isApart = object.isOwn() && !object.escapes &&
+                     !effects.isExposed(object) &&
                      object.origin != Object::Origin::Tape;
       numbers.insert(isApart ? static_cast<int32_t>(object.number) : 0);
     }
